@@ -1,0 +1,29 @@
+"""Word2vec for PySpark. Names load on first use, so that `Vectors` never imports pyspark."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sparkw2v.errors import Sparkw2vError
+    from sparkw2v.formats.vectors import Vectors
+    from sparkw2v.ml.estimator import Word2Vec
+    from sparkw2v.ml.model import Word2VecModel
+
+__all__ = ["Sparkw2vError", "Vectors", "Word2Vec", "Word2VecModel"]
+
+_HOMES = {
+    "Sparkw2vError": "sparkw2v.errors",
+    "Vectors": "sparkw2v.formats.vectors",
+    "Word2Vec": "sparkw2v.ml.estimator",
+    "Word2VecModel": "sparkw2v.ml.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sparkw2v' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from sparkw2v.cli.main import main
+
+sys.exit(main())

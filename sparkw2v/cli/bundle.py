@@ -1,0 +1,34 @@
+"""Build a zip of this package for spark-submit's --py-files."""
+
+import argparse
+import json
+import zipfile
+from importlib import import_module
+from pathlib import Path
+
+from sparkw2v.errors import InputError
+from sparkw2v.native.library import LIBRARY_NAME, library
+
+# Pure Python, so they can ride along. Executors bring NumPy, PyArrow and pandas.
+_PACKAGES = ("sparkw2v", "threadpoolctl", "tqdm")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", type=Path, default=Path("sparkw2v.zip"), metavar="FILE")
+    parser.add_argument("--overwrite", action="store_true", help="replace a file that is there")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output = arguments.output
+    if output.suffix != ".zip":
+        raise InputError(f"Spark only imports from a name that ends in .zip, not {output}")
+    if output.exists() and not arguments.overwrite:
+        raise InputError(f"{output} already exists; add --overwrite to replace it")
+    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
+        bundle.write(library()._name, f"sparkw2v/native/{LIBRARY_NAME}")
+        for name in _PACKAGES:
+            source = Path(import_module(name).__file__ or "")
+            top = source.parent if source.name == "__init__.py" else source
+            for file in sorted(top.rglob("*.py")) if top.is_dir() else [top]:
+                bundle.write(file, file.relative_to(top.parent))
+    print(json.dumps({"output": str(output)}) if arguments.json else output)

@@ -1,0 +1,57 @@
+"""Runs a command. Results go to stdout; progress, and a user's mistake in one line, to stderr."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from sparkw2v.cli import bundle, evaluate, similar, train
+from sparkw2v.errors import Sparkw2vError
+
+log = logging.getLogger("sparkw2v")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"sparkw2v: error: {message}; see '{self.prog} --help'\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="sparkw2v", description="Fast word2vec, on Spark or without it.")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for module in (train, similar, evaluate, bundle):
+        name, summary = module.__name__.rpartition(".")[2], module.__doc__
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    handler = logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning("warning: %s", message)
+            arguments.run(arguments)
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        log.error("\nsparkw2v: interrupted")
+        return 130
+    except BrokenPipeError:  # as in `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (Sparkw2vError, OSError) as error:
+        log.error("sparkw2v: error: %s", " ".join(str(error).splitlines()))
+        return 1
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
+    return 0

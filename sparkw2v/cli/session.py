@@ -1,0 +1,65 @@
+"""A Spark session for the command line, with Spark's own output out of the way."""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import IO
+
+from pyspark.sql import SparkSession
+
+from sparkw2v.errors import Sparkw2vError
+from sparkw2v.word2vec.memory import machine_bytes
+
+
+@contextmanager
+def spark_session(master: str | None, verbose: bool) -> Iterator[SparkSession]:
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # then the JVM is already running
+    builder = SparkSession.builder.config("spark.ui.showConsoleProgress", verbose)
+    if master:
+        builder = builder.master(master)
+    if not verbose:
+        builder = builder.config("spark.log.level", "FATAL")
+        logging.getLogger("py4j").setLevel(logging.CRITICAL)
+        logging.getLogger().setLevel(logging.CRITICAL)  # where Py4J logs a trace on Ctrl-C
+    if not submitted:
+        if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+            raise Sparkw2vError("Spark needs Java 17 or later; install it, or use --master none")
+        builder = builder.appName("sparkw2v")
+        if not {"SPARK_DRIVER_MEMORY", "SPARK_CONF_DIR"} & os.environ.keys():
+            # In local mode this is the only heap, and Spark's 1g is tight for very long lines.
+            megabytes = min(max(machine_bytes() >> 22, 1024), 8192)
+            builder = builder.config("spark.driver.memory", f"{megabytes}m")
+
+    with tempfile.TemporaryFile("w+", errors="replace") as noise:
+        try:
+            with nullcontext() if verbose or submitted else _stderr_to(noise):
+                spark = builder.getOrCreate()
+        except Exception as error:
+            noise.seek(0)
+            lines = [*str(error).splitlines(), *noise.read().splitlines()]
+            cause = next((line for line in lines if "Exception" in line or "Error" in line), error)
+            raise Sparkw2vError(
+                f"Spark did not start ({str(cause).strip(': ')}); --verbose shows its log"
+            ) from None
+    try:
+        yield spark
+    finally:
+        with suppress(Exception):  # Ctrl-C reaches spark-submit's JVM too
+            spark.stop()
+
+
+@contextmanager
+def _stderr_to(file: IO[str]) -> Iterator[None]:
+    """The JVM keeps the stderr that it is started with, and no setting quiets all of it."""
+    sys.stderr.flush()
+    ours = os.dup(2)
+    os.dup2(file.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(ours, 2)
+        os.close(ours)

@@ -1,0 +1,32 @@
+"""Print the nearest neighbours of words."""
+
+import argparse
+import json
+import re
+
+from sparkw2v.formats.vectors import Vectors
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="model folder")
+    parser.add_argument("words", nargs="+", metavar="WORD")
+    parser.add_argument("--top", type=int, default=10, metavar="N", help="neighbours (default: 10)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    vectors = Vectors.load(arguments.model)
+    found = {}
+    for word in arguments.words:
+        is_id = word not in vectors and re.fullmatch(r"-?\d{1,19}", word)
+        found[word] = vectors.most_similar(int(word) if is_id else word, arguments.top)
+    if arguments.json:
+        listed = {
+            word: [{"word": other, "similarity": cosine} for other, cosine in neighbours]
+            for word, neighbours in found.items()
+        }
+        print(json.dumps(listed))
+        return
+    for word, neighbours in found.items():
+        print(word)
+        for other, cosine in neighbours:
+            print(f"  {cosine:6.3f}  {other}")

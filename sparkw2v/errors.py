@@ -1,0 +1,21 @@
+"""Failures that the user can put right. Each message names the cause and the fix."""
+
+
+class Sparkw2vError(Exception):
+    """The base of them all. The command line prints these as one line, with no trace."""
+
+
+class InputError(Sparkw2vError, ValueError):
+    """A setting, a corpus or a file that cannot be used."""
+
+
+class DivergedError(Sparkw2vError, ArithmeticError):
+    """Training ran away."""
+
+
+class UnknownWordError(Sparkw2vError, KeyError):
+    def __init__(self, word: object) -> None:
+        super().__init__(word)
+
+    def __str__(self) -> str:
+        return f"{self.args[0]!r} not in vocabulary"

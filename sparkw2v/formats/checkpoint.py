@@ -1,0 +1,87 @@
+"""A fit's plan and its weights after some round, in a folder. docs/formats.md describes it."""
+
+import time
+from typing import Any
+
+from sparkw2v.errors import InputError
+from sparkw2v.formats.folder import Folder
+from sparkw2v.formats.parts import new_generation, read_manifest, read_matrix, reading
+from sparkw2v.native.matrices import Floats
+from sparkw2v.word2vec.fit import History
+from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.settings import Settings, camel_case
+
+_MANIFEST = "checkpoint.json"
+_FORMAT, _VERSION = "sparkw2v word2vec checkpoint", 1
+_PLAN_FIELDS = (
+    *("words", "tokens", "input_tokens", "partitions", "threads"),
+    *("first_epoch_rounds", "later_epoch_rounds"),
+)
+_TIME_PER_SAVE = 10
+
+
+class CheckpointFolder:
+    def __init__(self, folder: Folder, settings: Settings) -> None:
+        """Refuses a checkpoint of other settings at once, before any input is read."""
+        self._folder, self._settings = folder, settings
+        self._due = 0.0
+        self._manifest: dict[str, Any] = {}
+        if not folder.exists(_MANIFEST):
+            return
+        self._manifest = read_manifest(folder, _MANIFEST, _FORMAT, _VERSION)
+        with reading(folder, _MANIFEST):
+            stored = _deciding_params(Settings.from_params(self._manifest["params"]))
+        for name, value in _deciding_params(settings).items():
+            if stored[name] != value:
+                raise self._refusal(f"with {name} = {stored[name]!r}, not {value!r}")
+
+    def stored_plan(self, fingerprint: str) -> Plan | None:
+        if not self._manifest:
+            return None
+        with reading(self._folder, _MANIFEST):
+            if self._manifest["fingerprint"] != fingerprint:
+                raise self._refusal("from other data")
+            stored = self._manifest["plan"]
+            return Plan(self._settings, *(int(stored[camel_case(name)]) for name in _PLAN_FIELDS))
+
+    def begin(self, plan: Plan, fingerprint: str) -> None:
+        self._manifest = {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "params": _deciding_params(self._settings),
+            "fingerprint": fingerprint,
+            "plan": {camel_case(name): getattr(plan, name) for name in _PLAN_FIELDS},
+            "weights": [],
+            "rounds": [],
+        }
+        with new_generation(self._folder, _MANIFEST, self._manifest):
+            pass
+
+    def restore(self, weights: Floats) -> History:
+        with reading(self._folder, _MANIFEST):
+            if history := list(self._manifest["rounds"]):
+                read_matrix(self._folder, self._manifest["weights"], self._unpadded(weights))
+        return history
+
+    def after_round(self, weights: Floats, history: History) -> None:
+        started, interval = time.monotonic(), self._settings.checkpoint_interval
+        if len(history) % interval if interval else started < self._due:
+            return
+        manifest = {**self._manifest, "rounds": history}
+        with new_generation(self._folder, _MANIFEST, manifest) as parts:
+            manifest["weights"] = parts.write_matrix("weights", self._unpadded(weights))
+        self._due = started + _TIME_PER_SAVE * (time.monotonic() - started)
+
+    def _unpadded(self, weights: Floats) -> Floats:
+        return weights[:, : self._settings.vector_size]
+
+    def _refusal(self, difference: str) -> InputError:
+        return InputError(
+            f"the checkpoint in {self._folder.path} was made {difference}; delete it, or choose "
+            "another checkpointDir"
+        )
+
+
+def _deciding_params(settings: Settings) -> dict[str, Any]:
+    params = settings.to_params()
+    return {name: value for name, value in params.items() if not name.startswith("checkpoint")}

@@ -1,0 +1,49 @@
+"""Reads analogy questions and rated word pairs, in the layouts that they are published in."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from sparkw2v.errors import InputError
+
+
+def read_analogies(path: Path) -> list[list[str]]:
+    """Four words a line. A line that starts with a colon heads a section."""
+    questions = []
+    for number, line in _lines(path):
+        if not line.startswith(":"):
+            questions.append(line.split())
+            if len(questions[-1]) != 4:
+                raise InputError(f"{path}, line {number}: expected four words, not {line!r}")
+    return questions
+
+
+def read_pairs(path: Path) -> list[tuple[str, str, float]]:
+    """Two words and a rating a line, split by tabs, commas or spaces, under an optional header."""
+    pairs = []
+    for index, (number, line) in enumerate(_lines(path)):
+        separator = "\t" if "\t" in line else "," if line.count(",") == 2 else None
+        fields = [field.strip().strip('"') for field in line.split(separator)]
+        try:
+            first, second, rating = fields
+            if not math.isfinite(float(rating)):
+                raise ValueError
+            pairs.append((first, second, float(rating)))
+        except ValueError:
+            if index or re.search(r"\d$", fields[-1]):
+                raise InputError(
+                    f"{path}, line {number}: expected two words and a number such as 7.35, "
+                    f"not {line!r}"
+                ) from None
+    return pairs
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text") from None
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line and not line.startswith("#"):
+            yield number, line

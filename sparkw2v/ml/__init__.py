@@ -1,0 +1,1 @@
+"""The pyspark.ml Estimator and Model. Saved pipelines store these modules' names."""

@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.18)
+project(sparkw2v LANGUAGES C)
+
+option(W2V_STRICT "Treat warnings as errors" OFF)
+option(W2V_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# No -ffast-math: the kernel rounds by adding and subtracting a constant, and must see NaN.
+add_compile_options(-O3 -ffp-contract=fast -Wall -Wextra -Wshadow -Wconversion)
+if(W2V_STRICT)
+  add_compile_options(-Werror)
+endif()
+if(W2V_SANITIZE)
+  add_compile_options(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+add_library(sparkw2v MODULE src/cpu.c src/index.c src/plan.c src/tables.c)
+set_target_properties(sparkw2v PROPERTIES PREFIX lib SUFFIX .so)
+target_link_libraries(sparkw2v PRIVATE m)
+
+function(add_instruction_set isa)
+  add_library(${isa} OBJECT src/merge.c src/train.c)
+  target_compile_definitions(${isa} PRIVATE W2V_ISA=${isa} W2V_ISA_${isa})
+  target_compile_options(${isa} PRIVATE ${ARGN})
+  target_link_libraries(sparkw2v PRIVATE ${isa})
+endfunction()
+
+add_instruction_set(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  add_instruction_set(avx2 -mavx2 -mfma)
+  add_instruction_set(avx512 -mavx512f -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  add_instruction_set(neon)
+endif()
+
+install(TARGETS sparkw2v LIBRARY DESTINATION sparkw2v/native)

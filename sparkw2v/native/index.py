@@ -1,0 +1,50 @@
+"""Finds many words in a vocabulary at once, with no Python object per word."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sparkw2v.native.library import WordsStruct, library
+from sparkw2v.native.tables import MAX_WORDS
+
+
+class WordIndex:
+    def __init__(self, words: pa.Array) -> None:
+        if len(words) > MAX_WORDS or words.null_count:
+            raise ValueError(f"an index takes up to {MAX_WORDS:,} words, and no null")
+        self._kind = pa.int64() if pa.types.is_integer(words.type) else pa.large_binary()
+        self._words = self._checked(words)
+        self._table = np.full(2 << len(words).bit_length(), -1, np.int32)
+        library().w2v_index_words(_struct(self._words), self._table.ctypes.data, len(self._table))
+
+    def find(self, queries: pa.Array) -> NDArray[np.int32]:
+        """The position of each query among the words; -1 for an unknown word or a null."""
+        queries = self._checked(queries)
+        ids = np.empty(len(queries), np.int32)
+        library().w2v_find_words(
+            _struct(self._words),
+            self._table.ctypes.data,
+            len(self._table),
+            _struct(queries),
+            ids.ctypes.data,
+        )
+        if queries.null_count:
+            ids[queries.is_null().to_numpy(zero_copy_only=False)] = -1
+        return ids
+
+    def _checked(self, words: pa.Array) -> pa.Array:
+        words = words.cast(self._kind)
+        words.validate(full=True)
+        return words
+
+
+_NOTHING = pa.py_buffer(b"\0")
+
+
+def _struct(words: pa.Array) -> WordsStruct:
+    """Valid only while `words` lives."""
+    _, first, *rest = (buffer or _NOTHING for buffer in words.buffers())
+    start = first.address + 8 * words.offset
+    if rest:
+        return WordsStruct(rest[0].address, start, len(words))
+    return WordsStruct(start, None, len(words))

@@ -1,0 +1,146 @@
+"""Loads the shared library, declares its ABI (src/abi.h) and picks the instruction set."""
+
+import ctypes as c
+import os
+from contextlib import suppress
+from functools import cache
+from importlib import metadata, resources
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sparkw2v.errors import InputError, Sparkw2vError
+
+ABI_VERSION = 1
+LIBRARY_NAME = "libsparkw2v.so"
+INSTRUCTION_SETS = ("avx512", "avx2", "neon", "portable")  # best first
+
+
+class ReplicaStruct(c.Structure):
+    _fields_ = (
+        *((name, c.c_void_p) for name in ("base", "copies", "slots")),
+        ("stride", c.c_int64),
+        ("used", c.c_uint32),
+    )
+
+
+class ObjectiveStruct(c.Structure):
+    _fields_ = (
+        *((name, c.c_void_p) for name in ("keep", "parents", "noise")),
+        *((name, c.c_int64) for name in ("words", "size", "tree_offset", "negative_offset")),
+        *((name, c.c_int64) for name in ("negatives", "window")),
+        *((name, c.c_int32) for name in ("fixed_window", "cbow", "exact_cbow_gradient")),
+    )
+
+
+class TextStruct(c.Structure):
+    _fields_ = (
+        *((name, c.c_void_p) for name in ("tokens", "lengths")),
+        *((name, c.c_int64) for name in ("token_count", "sentence_count")),
+        ("stream", c.c_uint64),
+        *((name, c.c_float) for name in ("first_rate", "last_rate")),
+    )
+
+
+class TallyStruct(c.Structure):
+    _fields_ = (
+        ("usage", c.c_void_p),
+        ("loss", c.c_double),
+        *((name, c.c_int64) for name in ("examples", "predictions", "kept")),
+    )
+
+
+class PackedStruct(c.Structure):
+    _fields_ = (
+        *((name, c.c_void_p) for name in ("levels", "scales")),
+        *((name, c.c_int64) for name in ("count", "size")),
+    )
+
+
+class WordsStruct(c.Structure):
+    _fields_ = (("data", c.c_void_p), ("offsets", c.c_void_p), ("count", c.c_int64))
+
+
+_WORDS = c.POINTER(WordsStruct)
+_BUFFER, _COUNT = c.c_void_p, c.c_int64
+_PER_ISA: dict[str, tuple[Any, list[Any]]] = {
+    "train": (
+        c.c_int,
+        [c.POINTER(s) for s in (ObjectiveStruct, TextStruct, ReplicaStruct, TallyStruct)],
+    ),
+    "pack": (None, [*[_BUFFER] * 4, _COUNT, c.POINTER(PackedStruct)]),
+    "add": (None, [_BUFFER, _BUFFER, _COUNT, c.POINTER(PackedStruct)]),
+    "damp": (c.c_int, [*[_BUFFER] * 3, *[_COUNT] * 3, *[_BUFFER] * 3]),
+}
+
+
+@cache
+def library() -> c.CDLL:
+    found: Any = resources.files("sparkw2v.native") / LIBRARY_NAME
+    if not found.is_file():  # imported from a clone, whose built library is in site-packages
+        with suppress(metadata.PackageNotFoundError):
+            found = metadata.distribution("sparkw2v").locate_file(f"sparkw2v/native/{LIBRARY_NAME}")
+    # as_file unpacks the library when the package came in a --py-files zip.
+    with resources.as_file(found) as path:
+        try:
+            loaded = c.CDLL(os.environ.get("SPARKW2V_LIBRARY") or str(path))
+        except OSError as error:
+            raise Sparkw2vError(
+                f"cannot load the native kernel ({error}); install sparkw2v with pip on this "
+                "kind of machine"
+            ) from None
+    if loaded.w2v_abi_version() != ABI_VERSION:
+        raise Sparkw2vError("the native kernel is from another version; reinstall sparkw2v")
+    loaded.w2v_cpu_supports.argtypes = [c.c_char_p]
+    loaded.w2v_build_huffman.argtypes = [_BUFFER, _BUFFER, _COUNT, _BUFFER]
+    loaded.w2v_build_alias.argtypes = [_BUFFER, _COUNT, _BUFFER]
+    loaded.w2v_index_words.argtypes = [_WORDS, _BUFFER, _COUNT]
+    loaded.w2v_find_words.argtypes = [_WORDS, _BUFFER, _COUNT, _WORDS, _BUFFER]
+    return loaded
+
+
+@cache
+def supported_instruction_sets() -> tuple[str, ...]:
+    return tuple(isa for isa in INSTRUCTION_SETS if library().w2v_cpu_supports(isa.encode()))
+
+
+def instruction_set() -> str:
+    supported = supported_instruction_sets()
+    chosen = os.environ.get("SPARKW2V_ISA") or supported[0]
+    if chosen not in supported:
+        raise InputError(f"SPARKW2V_ISA is {chosen!r}, but this CPU runs {', '.join(supported)}")
+    return chosen
+
+
+def function(name: str) -> Any:
+    """One of the functions that exist per instruction set. It runs without the GIL."""
+    return _function(name, instruction_set())
+
+
+@cache
+def _function(name: str, isa: str) -> Any:
+    found = getattr(library(), f"w2v_{name}_{isa}")
+    found.restype, found.argtypes = _PER_ISA[name]
+    return found
+
+
+def check(status: int) -> None:
+    if status == 1:
+        raise MemoryError("the native kernel ran out of memory")
+    if status == 2:
+        raise ValueError("a token id is outside the vocabulary")
+    if status:
+        raise ValueError("the sentence lengths do not add up to the number of tokens")
+
+
+def address(
+    array: NDArray[Any], dtype: DTypeLike, shape: tuple[int, ...], *, written: bool = False
+) -> int:
+    """Where a buffer starts, once it is known to be what C expects."""
+    if array.dtype != dtype or array.shape != shape:
+        raise ValueError(f"expected {np.dtype(dtype)}{shape}, got {array.dtype}{array.shape}")
+    flags = array.flags
+    if not (flags.c_contiguous and flags.aligned and (flags.writeable or not written)):
+        raise ValueError("a buffer is not contiguous, aligned and, for results, writable")
+    return array.ctypes.data

@@ -1,0 +1,36 @@
+"""Matrices laid out as the kernel wants them: float32 rows padded to whole cache lines."""
+
+import mmap
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Rows = NDArray[np.uint32]
+
+_LINE = 16
+_HUGE_PAGE = 2 << 20
+
+
+def stride_of(size: int) -> int:
+    return -(-size // _LINE) * _LINE
+
+
+def zeros(rows: int, size: int) -> Floats:
+    """Memory is committed only as it is written. Huge pages spare random reads a TLB miss."""
+    stride = stride_of(size)
+    length = 4 * rows * stride
+    memory = mmap.mmap(-1, length + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    raw = np.frombuffer(memory, np.uint8)
+    start = -raw.ctypes.data % _HUGE_PAGE
+    if length >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):  # a kernel built without them
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return raw[start : start + length].view(np.float32).reshape(rows, stride)
+
+
+def padded(matrix: NDArray[np.floating]) -> Floats:
+    result = zeros(*matrix.shape)
+    result[:, : matrix.shape[1]] = matrix
+    return result

@@ -1,0 +1,91 @@
+"""Packed changes to rows, and the damping of their sums."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.native import library as abi
+from sparkw2v.native.matrices import Floats, Rows, stride_of
+
+LEVEL = np.int8
+
+
+@dataclass(frozen=True)
+class Packed:
+    """Row i is levels[i] * scales[i]. Its error is at most 1/254 of its largest value."""
+
+    levels: NDArray[LEVEL]
+    scales: Floats
+
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Packed":
+        return Packed(self.levels[chosen], self.scales[chosen])
+
+    def _struct(self, count: int) -> abi.PackedStruct:
+        size = self.levels.shape[-1]
+        return abi.PackedStruct(
+            abi.address(self.levels, LEVEL, (count, size)),
+            abi.address(self.scales, np.float32, (count,)),
+            count,
+            size,
+        )
+
+
+def pack(
+    size: int, after: Floats, rows: Rows, before: Floats | None = None, before_rows: Rows | None = None
+) -> Packed:
+    """after[rows], less before[before_rows] where those are given."""
+    count = len(rows)
+    packed = Packed(np.empty((count, size), LEVEL), np.empty(count, np.float32))
+    subtrahend = (
+        (None, None)
+        if before is None or before_rows is None
+        else _addresses(before, before_rows, count, size)
+    )
+    abi.function("pack")(
+        *_addresses(after, rows, count, size), *subtrahend, stride_of(size), packed._struct(count)
+    )
+    return packed
+
+
+def add(matrix: Floats, rows: Rows, packed: Packed) -> None:
+    """matrix[rows] += packed"""
+    struct = packed._struct(len(rows))
+    target = _addresses(matrix, rows, len(rows), struct.size, written=True)
+    abi.function("add")(*target, stride_of(struct.size), struct)
+
+
+def damp(
+    sums: Floats, usage: Floats, replicas: Floats, basis: Floats, inverse: Floats, curvatures: Floats
+) -> None:
+    """Scales row r along direction d by f(usage[r] * curvatures[d], replicas[r]), in place.
+
+    f(x, k) = (1 - e^-x) / (k (1 - e^(-x/k))). `basis` has a direction in each column and
+    `inverse` is its transpose; both are padded like `sums`, and so is `curvatures`.
+    """
+    count, size = len(sums), len(basis)
+    stride = stride_of(size)
+    abi.check(
+        abi.function("damp")(
+            abi.address(sums, np.float32, (count, stride), written=True),
+            abi.address(usage, np.float32, (count,)),
+            abi.address(replicas, np.float32, (count,)),
+            count,
+            size,
+            stride,
+            abi.address(basis, np.float32, (size, stride)),
+            abi.address(inverse, np.float32, (size, stride)),
+            abi.address(curvatures, np.float32, (stride,)),
+        )
+    )
+
+
+def _addresses(
+    matrix: Floats, rows: Rows, count: int, size: int, *, written: bool = False
+) -> tuple[int, int]:
+    if count and rows.max() >= len(matrix):
+        raise ValueError("a row number is outside the matrix")
+    return (
+        abi.address(matrix, np.float32, (len(matrix), stride_of(size)), written=written),
+        abi.address(rows, np.uint32, (count,)),
+    )

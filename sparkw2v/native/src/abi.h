@@ -1,0 +1,126 @@
+/* Everything that Python calls. library.py mirrors this file: change both, and the version. */
+#ifndef W2V_ABI_H
+#define W2V_ABI_H
+
+#include <stdint.h>
+
+#define W2V_ABI_VERSION 1
+#define W2V_EXPORT __attribute__((visibility("default")))
+
+/* Rows are padded with zeros to a whole number of cache lines. */
+#define W2V_ROW_ALIGNMENT 16
+
+/* The parent of a tree's root. Any other parent is (inner node << 1 | turn). */
+#define W2V_NO_PARENT UINT32_MAX
+
+typedef enum { W2V_OK, W2V_NO_MEMORY, W2V_BAD_TOKEN, W2V_BAD_LENGTHS } w2v_status;
+
+/* One bucket of Walker's alias table. */
+typedef struct {
+    uint32_t threshold; /* the bucket's own word wins below this, out of 2^32 */
+    uint32_t alias;
+} w2v_bucket;
+
+/* A private view of a shared model: a row is copied when training first needs it. */
+typedef struct {
+    const float *base; /* [rows][stride], never written */
+    float *copies;     /* [rows + 1][stride]; copy 0 stays zero */
+    uint32_t *slots;   /* [rows]: where each row's copy is, or 0 */
+    int64_t stride;
+    uint32_t used; /* copies handed out so far */
+} w2v_replica;
+
+/* What to learn. Input rows come first; each output matrix starts at its own offset. */
+typedef struct {
+    const uint32_t *keep;    /* [words]: chance to survive subsampling, out of 2^32; or NULL */
+    const uint32_t *parents; /* [2 words - 1]: leaves, then inner nodes; or NULL */
+    const w2v_bucket *noise; /* [words]; NULL when negatives is 0 */
+    int64_t words;
+    int64_t size; /* floats in a vector, before padding */
+    int64_t tree_offset;
+    int64_t negative_offset;
+    int64_t negatives;
+    int64_t window;
+    int32_t fixed_window;
+    int32_t cbow;
+    int32_t exact_cbow_gradient;
+} w2v_objective;
+
+typedef struct {
+    const int32_t *tokens;
+    const int64_t *lengths; /* of each sentence; they sum to token_count */
+    int64_t token_count;
+    int64_t sentence_count;
+    uint64_t stream; /* names the random numbers */
+    float first_rate, last_rate; /* both 0: score the text and change nothing */
+} w2v_text;
+
+/* One thread's running totals. */
+typedef struct {
+    float *usage; /* [rows + 1], by slot: the sum of rate * |label - p| / 2 */
+    double loss;
+    int64_t examples; /* (context, target) pairs for skip-gram, windows for CBOW */
+    int64_t predictions; /* binary decisions; an untrained model loses log 2 on each */
+    int64_t kept;     /* tokens that survived subsampling */
+} w2v_tally;
+
+/* Rows of changes, each stored as whole numbers times one scale. */
+typedef int8_t w2v_level;
+#define W2V_TOP_LEVEL 127
+typedef struct {
+    w2v_level *levels; /* [count][size] */
+    float *scales;     /* [count]; not finite where the row was not */
+    int64_t count;
+    int64_t size;
+} w2v_packed;
+
+W2V_EXPORT int w2v_abi_version(void);
+W2V_EXPORT int w2v_cpu_supports(const char *isa);
+
+/* `rising` lists the words by rising count. Fills parents[2 words - 1]. */
+W2V_EXPORT w2v_status w2v_build_huffman(const int64_t *counts, const int64_t *rising, int64_t words,
+                                        uint32_t *parents);
+/* `shares` has mean 1, and is used up. */
+W2V_EXPORT w2v_status w2v_build_alias(double *shares, int64_t words, w2v_bucket *table);
+
+/* Words as Arrow holds them: large strings, or 64-bit integers when `offsets` is NULL. */
+typedef struct {
+    const uint8_t *data;
+    const int64_t *offsets; /* [count + 1] */
+    int64_t count;
+} w2v_words;
+
+/* `table` has `capacity` entries of -1: a power of two, and more than there are words. */
+W2V_EXPORT void w2v_index_words(const w2v_words *words, int32_t *table, int64_t capacity);
+/* ids[i] is where queries[i] stands in `words`, or -1. */
+W2V_EXPORT void w2v_find_words(const w2v_words *words, const int32_t *table, int64_t capacity,
+                               const w2v_words *queries, int32_t *ids);
+
+/* The rest exists once per instruction set, as w2v_train_avx2 and so on. */
+#ifdef W2V_ISA
+#define W2V_JOIN_(name, isa) name##_##isa
+#define W2V_JOIN(name, isa) W2V_JOIN_(name, isa)
+#define W2V_PER_ISA(name) W2V_JOIN(name, W2V_ISA)
+
+/* Threads may share a replica, each with its own tally. */
+W2V_EXPORT w2v_status W2V_PER_ISA(w2v_train)(const w2v_objective *objective, const w2v_text *text,
+                                             w2v_replica *replica, w2v_tally *tally);
+
+/* packed[i] = after[after_rows[i]] - before[before_rows[i]]; `before` may be NULL. */
+W2V_EXPORT void W2V_PER_ISA(w2v_pack)(const float *after, const uint32_t *after_rows,
+                                      const float *before, const uint32_t *before_rows,
+                                      int64_t stride, w2v_packed *packed);
+
+/* matrix[rows[i]] += packed[i] */
+W2V_EXPORT void W2V_PER_ISA(w2v_add)(float *matrix, const uint32_t *rows, int64_t stride,
+                                     const w2v_packed *packed);
+
+/* Damps sums[count][stride] in place; see docs/scaling.md. `basis` is [size][stride] with a
+ * direction in each column, `inverse` is its transpose, and `curvatures` is [stride]. */
+W2V_EXPORT w2v_status W2V_PER_ISA(w2v_damp)(float *sums, const float *usage, const float *replicas,
+                                            int64_t count, int64_t size, int64_t stride,
+                                            const float *basis, const float *inverse,
+                                            const float *curvatures);
+#endif
+
+#endif

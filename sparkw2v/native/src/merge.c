@@ -1,0 +1,107 @@
+/* The arithmetic of a merge: packing changes, adding them up and damping the sums. Compiled
+ * once per instruction set. It uses no BLAS, whose bits may depend on its build and threads. */
+#include <stdlib.h>
+
+#include "abi.h"
+#include "simd.h"
+
+static inline float difference(const float *after, const float *before, int64_t d) {
+    return before ? after[d] - before[d] : after[d];
+}
+
+INLINE float pack_row(const float *restrict after, const float *restrict before, int64_t size,
+                      w2v_level *restrict levels) {
+    /* As integers, magnitudes keep their order, and NaN comes out on top. */
+    int32_t top_bits = 0;
+    for (int64_t d = 0; d < size; d++) {
+        float change = difference(after, before, d);
+        int32_t bits;
+        memcpy(&bits, &change, sizeof bits);
+        top_bits = (bits & INT32_MAX) > top_bits ? bits & INT32_MAX : top_bits;
+    }
+    float top;
+    memcpy(&top, &top_bits, sizeof top);
+    if (!(top > 1e-30f && top < 3e38f)) {
+        memset(levels, 0, (size_t)size * sizeof *levels);
+        return top;
+    }
+    const float rounder = 12582912.0f, per_unit = W2V_TOP_LEVEL / top;
+    for (int64_t d = 0; d < size; d++)
+        levels[d] = (w2v_level)(difference(after, before, d) * per_unit + rounder - rounder);
+    return top / W2V_TOP_LEVEL;
+}
+
+void W2V_PER_ISA(w2v_pack)(const float *after, const uint32_t *after_rows, const float *before,
+                           const uint32_t *before_rows, int64_t stride, w2v_packed *packed) {
+    const int64_t count = packed->count, size = packed->size, ahead = 4;
+    for (int64_t i = 0; i < count; i++) {
+        if (i + ahead < count)
+            for (int64_t d = 0; d < size; d += W2V_ROW_ALIGNMENT)
+                __builtin_prefetch(after + after_rows[i + ahead] * stride + d);
+        const float *row = after + after_rows[i] * stride;
+        w2v_level *levels = packed->levels + i * size;
+        packed->scales[i] = before ? pack_row(row, before + before_rows[i] * stride, size, levels)
+                                   : pack_row(row, NULL, size, levels);
+    }
+}
+
+void W2V_PER_ISA(w2v_add)(float *matrix, const uint32_t *rows, int64_t stride,
+                          const w2v_packed *packed) {
+    const int64_t size = packed->size;
+    for (int64_t i = 0; i < packed->count; i++) {
+        float *restrict row = matrix + rows[i] * stride, scale = packed->scales[i];
+        const w2v_level *restrict levels = packed->levels + i * size;
+        for (int64_t d = 0; d < size; d++) row[d] += scale * levels[d];
+    }
+}
+
+#define BAND 12 /* rows multiplied at once: one accumulator each */
+
+/* to[BAND][stride] = from[BAND][stride] * matrix[size][stride] */
+INLINE void multiply_band(const float *from, const float *matrix, int64_t size, int64_t stride,
+                          float *to) {
+    for (int64_t d = 0; d < stride; d += LANES) {
+        vec sums[BAND] = {0};
+        for (int64_t k = 0; k < size; k++) {
+            vec column = load(matrix + k * stride + d);
+            UNROLL for (int i = 0; i < BAND; i++) sums[i] += from[i * stride + k] * column;
+        }
+        UNROLL for (int i = 0; i < BAND; i++) store(to + i * stride + d, sums[i]);
+    }
+}
+
+/* 1 - e^-x, by its series where the subtraction would cancel. */
+INLINE vec closed_share(vec x) {
+    return choose(x < 0.125f, x * (1 - x * (0.5f - x * (1.0f / 6))), 1 - decay(x));
+}
+
+w2v_status W2V_PER_ISA(w2v_damp)(float *sums, const float *usage, const float *replicas,
+                                 int64_t count, int64_t size, int64_t stride, const float *basis,
+                                 const float *inverse, const float *curvatures) {
+    float *band = calloc(2 * BAND * (size_t)stride, sizeof(float));
+    if (!band) return W2V_NO_MEMORY;
+    float *turned = band + BAND * stride;
+    size_t row_bytes = (size_t)stride * sizeof(float);
+    for (int64_t next = 0; next < count;) {
+        int64_t rows[BAND];
+        int filled = 0;
+        for (; next < count && filled < BAND; next++) {
+            if (replicas[next] <= 1) continue; /* one replica's change stands as it is */
+            memcpy(band + filled * stride, sums + next * stride, row_bytes);
+            rows[filled++] = next;
+        }
+        multiply_band(band, basis, size, stride, turned);
+        for (int i = 0; i < filled; i++) {
+            float k = replicas[rows[i]], *row = turned + i * stride;
+            for (int64_t d = 0; d < stride; d += LANES) {
+                vec x = usage[rows[i]] * load(curvatures + d) + 1e-9f;
+                store(row + d, load(row + d) * closed_share(x) / (k * closed_share(x * (1 / k))));
+            }
+        }
+        multiply_band(turned, inverse, size, stride, band);
+        for (int i = 0; i < filled; i++)
+            memcpy(sums + rows[i] * stride, band + i * stride, row_bytes);
+    }
+    free(band);
+    return W2V_OK;
+}

@@ -1,0 +1,40 @@
+/* Turns text into tiles: the small matrix products that train.c computes. */
+#ifndef W2V_PLAN_H
+#define W2V_PLAN_H
+
+#include "abi.h"
+
+/* A tile's gradients all come from the weights before it, so its size bounds how stale they
+ * get. Two inputs by six outputs also fill the sixteen registers of AVX2. The sizes are the
+ * same for every instruction set, so that all compute the same thing. */
+#define TILE_INPUTS 10
+#define TILE_OUTPUTS 6
+#define TILE_PITCH 8 /* TILE_OUTPUTS, padded for vector loads */
+
+/* Tiles are planned this many at a time: the table look-ups of many windows then overlap. */
+#define TILE_BATCH 128
+/* How many tiles ahead rows are prefetched. A batch has that many spare tiles at its end. */
+#define TILE_LOOKAHEAD 2
+
+typedef struct {
+    float signs[TILE_PITCH];        /* +1 for label 1, -1 for label 0, 0 past output_count */
+    uint32_t outputs[TILE_OUTPUTS]; /* slots */
+    const uint32_t *inputs;         /* slots; the one at `centre` is not an input */
+    int64_t centre;
+    int64_t input_count; /* a CBOW tile has its whole window, however wide */
+    float rate;
+    uint8_t output_count;
+    uint8_t opens, closes; /* the first and the last tile of these inputs */
+} w2v_tile;
+
+static inline uint32_t tile_input(const w2v_tile *tile, int64_t i) {
+    return tile->inputs[i + (i >= tile->centre)];
+}
+
+typedef void w2v_tile_runner(void *workspace, const w2v_tile *tiles, int count);
+
+/* Checks the text, then hands all its tiles to `run`, in order. */
+w2v_status w2v_plan(const w2v_objective *objective, const w2v_text *text, w2v_replica *replica,
+                    w2v_tally *tally, w2v_tile_runner *run, void *workspace);
+
+#endif

@@ -1,0 +1,36 @@
+/* Copy-on-first-use rows. Handing out a copy is atomic. What threads then write into it is
+ * deliberately not: lost updates are rare and harmless (Hogwild; Niu et al. 2011). */
+#ifndef W2V_REPLICA_H
+#define W2V_REPLICA_H
+
+#include <sched.h>
+#include <string.h>
+
+#include "abi.h"
+
+#define SLOT_BEING_COPIED UINT32_MAX
+
+static __attribute__((noinline)) uint32_t copy_row(w2v_replica *replica, int64_t row) {
+    uint32_t *entry = &replica->slots[row], slot = 0;
+    if (__atomic_compare_exchange_n(entry, &slot, SLOT_BEING_COPIED, 0, __ATOMIC_ACQUIRE,
+                                    __ATOMIC_ACQUIRE)) {
+        int64_t stride = replica->stride;
+        slot = __atomic_add_fetch(&replica->used, 1, __ATOMIC_RELAXED);
+        memcpy(replica->copies + slot * stride, replica->base + row * stride,
+               (size_t)stride * sizeof(float));
+        __atomic_store_n(entry, slot, __ATOMIC_RELEASE);
+    }
+    while (slot == SLOT_BEING_COPIED) {
+        sched_yield();
+        slot = __atomic_load_n(entry, __ATOMIC_ACQUIRE);
+    }
+    return slot;
+}
+
+static inline uint32_t slot_of(w2v_replica *replica, const uint32_t *slots, int64_t row) {
+    uint32_t slot = __atomic_load_n(&slots[row], __ATOMIC_ACQUIRE);
+    if (__builtin_expect(slot == 0 || slot == SLOT_BEING_COPIED, 0)) return copy_row(replica, row);
+    return slot;
+}
+
+#endif

@@ -1,0 +1,114 @@
+/* One vector type, as wide as the instruction set that this file is compiled for. */
+#ifndef W2V_SIMD_H
+#define W2V_SIMD_H
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(W2V_ISA_avx512)
+#define LANES 16
+#elif defined(W2V_ISA_avx2)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
+#if LANES > 4
+#include <immintrin.h>
+#elif defined(W2V_ISA_neon)
+#include <arm_neon.h>
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef float loose_vec __attribute__((vector_size(4 * LANES), aligned(4)));
+
+INLINE vec load(const float *from) { return *(const loose_vec *)from; }
+INLINE void store(float *to, vec value) { *(loose_vec *)to = value; }
+INLINE vec splat(float value) { return value - (vec){0}; }
+INLINE vec magnitude(vec x) { return (vec)((ivec)x & INT32_MAX); }
+INLINE vec choose(ivec mask, vec yes, vec no) {
+    return (vec)(((ivec)yes & mask) | ((ivec)no & ~mask));
+}
+
+INLINE vec clamp(vec x, float limit) {
+#if LANES == 16
+    return _mm512_min_ps(_mm512_max_ps(x, splat(-limit)), splat(limit));
+#elif LANES == 8
+    return _mm256_min_ps(_mm256_max_ps(x, splat(-limit)), splat(limit));
+#else
+    x = choose(x > -limit, x, splat(-limit));
+    return choose(x < limit, x, splat(limit));
+#endif
+}
+
+/* e^-x, with x cut to +-28 so that nothing downstream overflows or goes subnormal.
+ * The relative error is below 1e-5. */
+INLINE vec decay(vec x) {
+    const float rounder = 12582912.0f; /* 1.5 * 2^23: a sum with it keeps no fraction */
+    vec power = clamp(x * -1.44269504f, 40);
+    vec shifted = power + rounder;
+    vec f = power - (shifted - rounder), f2 = f * f;
+    vec low = 1 + f * 0.69312420f, high = 0.24022649f + f * 0.05590643f + f2 * 0.00966637f;
+    typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+    return (vec)((uvec)(low + f2 * high) + ((uvec)shifted << 23));
+}
+
+/* sum_lanes writes the totals of a[0..5] to out[0..5] and of b[0..5] to out[8..13], and zeros
+ * between. repeat_eight reads lanes `at` onwards of eight floats that repeat for ever. */
+#if LANES == 16
+
+INLINE vec fold_halves(vec a, vec b) {
+    return _mm512_shuffle_f32x4(a, b, 0x44) + _mm512_shuffle_f32x4(a, b, 0xEE);
+}
+INLINE vec fold_neighbours(vec a, vec b) {
+    return _mm512_shuffle_ps(a, b, 0x88) + _mm512_shuffle_ps(a, b, 0xDD);
+}
+INLINE void sum_lanes(const vec *a, const vec *b, float *out) {
+    vec pairs[3];
+    UNROLL for (int j = 0; j < 3; j++) pairs[j] =
+        fold_neighbours(fold_halves(a[2 * j], b[2 * j]), fold_halves(a[2 * j + 1], b[2 * j + 1]));
+    vec first = fold_neighbours(pairs[0], pairs[1]), last = fold_neighbours(pairs[2], splat(0));
+    const ivec even = {0, 1, 2, 3, 16, 17, 18, 19, 8, 9, 10, 11, 24, 25, 26, 27};
+    store(out, _mm512_permutex2var_ps(first, (__m512i)even, last) +
+                   _mm512_permutex2var_ps(first, (__m512i)(even + 4), last));
+}
+INLINE vec repeat_eight(const float *eight, int at) {
+    (void)at;
+    return (vec)_mm512_broadcast_f64x4((__m256d)_mm256_loadu_ps(eight));
+}
+
+#else
+
+#if LANES == 8
+INLINE void sum_six(const vec *a, float *out) {
+    vec first = _mm256_hadd_ps(_mm256_hadd_ps(a[0], a[1]), _mm256_hadd_ps(a[2], a[3]));
+    vec last = _mm256_hadd_ps(_mm256_hadd_ps(a[4], a[5]), splat(0));
+    store(out, _mm256_blend_ps(first, last, 0xF0) + _mm256_permute2f128_ps(first, last, 0x21));
+}
+#else
+INLINE vec fold_neighbours(vec a, vec b) {
+#ifdef W2V_ISA_neon
+    return vpaddq_f32(a, b);
+#else
+    return (vec){a[0], a[2], b[0], b[2]} + (vec){a[1], a[3], b[1], b[3]};
+#endif
+}
+INLINE void sum_six(const vec *a, float *out) {
+    store(out, fold_neighbours(fold_neighbours(a[0], a[1]), fold_neighbours(a[2], a[3])));
+    store(out + 4, fold_neighbours(fold_neighbours(a[4], a[5]), splat(0)));
+}
+#endif
+
+INLINE void sum_lanes(const vec *a, const vec *b, float *out) {
+    sum_six(a, out);
+    sum_six(b, out + 8);
+}
+INLINE vec repeat_eight(const float *eight, int at) { return load(eight + at % 8); }
+
+#endif
+
+#endif

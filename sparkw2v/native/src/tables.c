@@ -1,0 +1,43 @@
+/* The Huffman tree and the noise table: sequential algorithms, too slow for Python at scale. */
+#include <stdlib.h>
+
+#include "abi.h"
+
+/* Inner nodes are made in rising weight, so two queues stand in for a heap. */
+w2v_status w2v_build_huffman(const int64_t *counts, const int64_t *rising, int64_t words,
+                             uint32_t *parents) {
+    int64_t *weights = malloc((size_t)words * sizeof *weights);
+    if (!weights) return W2V_NO_MEMORY;
+    int64_t leaf = 0, inner = 0;
+    for (int64_t node = 0; node < words - 1; node++) {
+        weights[node] = 0;
+        for (uint32_t turn = 0; turn < 2; turn++) {
+            int take_leaf =
+                leaf < words && (inner == node || counts[rising[leaf]] <= weights[inner]);
+            weights[node] += take_leaf ? counts[rising[leaf]] : weights[inner];
+            parents[take_leaf ? rising[leaf++] : words + inner++] = (uint32_t)node << 1 | turn;
+        }
+    }
+    parents[2 * words - 2] = W2V_NO_PARENT;
+    free(weights);
+    return W2V_OK;
+}
+
+/* Vose's method. One array holds both stacks: light words from the front, heavy from the back. */
+w2v_status w2v_build_alias(double *shares, int64_t words, w2v_bucket *table) {
+    uint32_t *stacks = malloc((size_t)words * sizeof *stacks);
+    if (!stacks) return W2V_NO_MEMORY;
+    int64_t light = 0, heavy = words;
+    for (uint32_t word = 0; word < words; word++) {
+        table[word] = (w2v_bucket){UINT32_MAX, word};
+        stacks[shares[word] < 1 ? light++ : --heavy] = word;
+    }
+    while (light > 0 && heavy < words) {
+        uint32_t word = stacks[--light], donor = stacks[heavy];
+        table[word] = (w2v_bucket){(uint32_t)(shares[word] * 4294967296.0), donor};
+        shares[donor] -= 1 - shares[word];
+        if (shares[donor] < 1) stacks[light++] = stacks[heavy++];
+    }
+    free(stacks);
+    return W2V_OK;
+}

@@ -1,0 +1,262 @@
+/* The arithmetic of training, compiled once per instruction set.
+ *
+ * For an input x, an output o and a sign s (+1 for label 1, -1 for label 0), the loss is
+ * log(1 + exp(-s x.o)). With g = rate * s / (1 + exp(s x.o)), a step of gradient descent is
+ * x += g o and o += g x. A tile does that for all its pairs as three small matrix products. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "plan.h"
+#include "simd.h"
+
+#define LINE W2V_ROW_ALIGNMENT
+
+typedef struct {
+    float *copies;
+    int64_t stride;
+    int64_t width; /* the part of the stride that holds data, in whole vectors */
+    float *usage;
+    double loss;
+    int learn;
+    int exact_cbow_gradient;
+    /* A CBOW window may span several tiles, and even two batches. */
+    float *hidden, *correction;
+    float hidden_usage;
+} workspace;
+
+/* A sum of logarithms, kept as a product so that a whole batch takes one log per lane. */
+typedef struct {
+    vec mantissa;
+    ivec exponent;
+} log_sum;
+
+INLINE void add_log(log_sum *sum, vec factor) {
+    ivec bits = (ivec)(sum->mantissa * factor);
+    sum->exponent += (bits >> 23) - 127;
+    sum->mantissa = (vec)((bits & 0x007FFFFF) | 0x3F800000);
+}
+
+INLINE double total_log(const log_sum *sum) {
+    double product = 1, exponent = 0;
+    for (int i = 0; i < LANES; i++) {
+        product *= sum->mantissa[i];
+        exponent += sum->exponent[i];
+    }
+    return log(product) + exponent * 0.6931471805599453;
+}
+
+INLINE float *row_at(const workspace *w, uint32_t slot) { return w->copies + slot * w->stride; }
+
+/* The scores of input `a`, and of `b` when `pair`, against n outputs. */
+INLINE void score(const float *a, const float *b, int pair, float *const *outputs, int n,
+                  int64_t width, float *scores) {
+    vec by_a[TILE_OUTPUTS] = {0}, by_b[TILE_OUTPUTS] = {0};
+    int64_t d = 0;
+    do {
+        vec xa = load(a + d), xb = load(b + d);
+        UNROLL for (int j = 0; j < n; j++) {
+            vec o = load(outputs[j] + d);
+            by_a[j] += xa * o;
+            if (pair) by_b[j] += xb * o;
+        }
+    } while ((d += LANES) < width);
+    sum_lanes(by_a, by_b, scores);
+}
+
+/* Replaces the scores of m inputs by their g. */
+INLINE void scores_to_steps(const w2v_tile *tile, int m, float *scores, log_sum *loss) {
+    const ivec lane_input = {0, 0, 0, 0,
+#if LANES > 4
+                             0, 0, 0, 0,
+#endif
+#if LANES > 8
+                             1, 1, 1, 1, 1, 1, 1, 1
+#endif
+    };
+    for (int at = 0; at < m * TILE_PITCH; at += LANES) {
+        vec sign = repeat_eight(tile->signs, at);
+        if (LANES > TILE_PITCH) sign = (vec)((ivec)sign & (lane_input < m - at / TILE_PITCH));
+        vec odds = decay(sign * load(scores + at)) * magnitude(sign);
+        add_log(loss, 1 + odds);
+        store(scores + at, tile->rate * sign * odds / (1 + odds));
+    }
+}
+
+/* outputs += steps' inputs, and moved[i] += steps[i] outputs. Rows are read again when they
+ * are added to, so one that appears twice in a tile gets both updates. The rows of a later
+ * tile are prefetched a line at a time: all at once, they would stall on the miss queue. */
+INLINE void descend(const workspace *w, float *const *inputs, float *const *moved, int m,
+                    float *const *outputs, int n, const float *steps, const w2v_tile *later) {
+    const float *upcoming[TILE_OUTPUTS];
+    UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) upcoming[j] = row_at(w, later->outputs[j]);
+    for (int64_t d = 0; d < w->width; d += LANES) {
+        if (d % LINE == 0)
+            UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) __builtin_prefetch(upcoming[j] + d);
+        vec o[TILE_OUTPUTS], change[TILE_OUTPUTS] = {0};
+        UNROLL for (int j = 0; j < n; j++) o[j] = load(outputs[j] + d);
+        int i = 0;
+        do {
+            vec x = load(inputs[i] + d), y = load(moved[i] + d);
+            UNROLL for (int j = 0; j < n; j++) {
+                float g = steps[i * TILE_PITCH + j];
+                y += g * o[j];
+                change[j] += g * x;
+            }
+            store(moved[i] + d, y);
+        } while (++i < m);
+        UNROLL for (int j = 0; j < n; j++) store(outputs[j] + d, load(outputs[j] + d) + change[j]);
+    }
+}
+
+/* Fetches the input row that the next window is likeliest to add. */
+INLINE void prefetch_input(const workspace *w, const w2v_tile *later) {
+    if (!later->opens) return;
+    const float *row = row_at(w, tile_input(later, later->input_count - 1));
+    for (int64_t d = 0; d < w->width; d += LINE) __builtin_prefetch(row + d);
+}
+
+INLINE void skipgram_tile(workspace *w, const w2v_tile *tile, int n, log_sum *loss) {
+    int m = (int)tile->input_count;
+    float *inputs[TILE_INPUTS + 1], *outputs[TILE_OUTPUTS];
+    _Alignas(64) float steps[TILE_INPUTS * TILE_PITCH];
+    UNROLL for (int j = 0; j < n; j++) outputs[j] = row_at(w, tile->outputs[j]);
+    for (int i = 0; i < m; i += 2) {
+        inputs[i] = row_at(w, tile_input(tile, i));
+        inputs[i + 1] = row_at(w, tile_input(tile, i + (i + 1 < m)));
+        score(inputs[i], inputs[i + 1], 1, outputs, n, w->width, steps + i * TILE_PITCH);
+    }
+    scores_to_steps(tile, m, steps, loss);
+    if (!w->learn) return;
+    descend(w, inputs, inputs, m, outputs, n, steps, tile + TILE_LOOKAHEAD);
+
+    typedef float quad __attribute__((vector_size(16)));
+    typedef int32_t iquad __attribute__((vector_size(16)));
+    quad by_output[2] = {0};
+    for (int i = 0; i < m; i++) {
+        quad sizes[2];
+        memcpy(sizes, steps + i * TILE_PITCH, sizeof sizes);
+        UNROLL for (int half = 0; half < 2; half++) by_output[half] += sizes[half] =
+            (quad)((iquad)sizes[half] & INT32_MAX);
+        quad both = sizes[0] + sizes[1];
+        w->usage[tile_input(tile, i)] += 0.5f * ((both[0] + both[2]) + (both[1] + both[3]));
+    }
+    UNROLL for (int j = 0; j < n; j++) w->usage[tile->outputs[j]] += 0.5f * by_output[j / 4][j % 4];
+}
+
+/* Wide rows go through in strips of this many vectors, which stay in registers. */
+#define STRIP 8
+
+INLINE void average_strip(workspace *w, const w2v_tile *tile, int64_t d, int count) {
+    vec sums[STRIP] = {0};
+    for (int64_t i = 0; i < tile->input_count; i++) {
+        const float *row = row_at(w, tile_input(tile, i)) + d;
+        UNROLL for (int k = 0; k < count; k++) sums[k] += load(row + k * LANES);
+    }
+    UNROLL for (int k = 0; k < count; k++) {
+        store(w->hidden + d + k * LANES, sums[k] * (1 / (float)tile->input_count));
+        store(w->correction + d + k * LANES, splat(0));
+    }
+}
+
+INLINE void spread_strip(workspace *w, const w2v_tile *tile, int64_t d, int count) {
+    /* word2vec.c gives each context word the mean's whole gradient. */
+    float share = w->exact_cbow_gradient ? 1 / (float)tile->input_count : 1;
+    vec changes[STRIP];
+    UNROLL for (int k = 0; k < count; k++) changes[k] = share * load(w->correction + d + k * LANES);
+    for (int64_t i = 0; i < tile->input_count; i++) {
+        uint32_t slot = tile_input(tile, i);
+        float *row = row_at(w, slot) + d;
+        UNROLL for (int k = 0; k < count; k++)
+            store(row + k * LANES, load(row + k * LANES) + changes[k]);
+        if (d == 0) w->usage[slot] += share * w->hidden_usage;
+    }
+}
+
+#define FOR_EACH_STRIP(work, w, tile)                                                              \
+    do {                                                                                           \
+        int64_t d = 0;                                                                             \
+        for (; (w)->width - d > STRIP * LANES; d += STRIP * LANES)                         \
+            work(w, tile, d, STRIP);                                                           \
+        switch (((w)->width - d) / LANES) {                                                        \
+        case 1: work(w, tile, d, 1); break;                                                        \
+        case 2: work(w, tile, d, 2); break;                                                        \
+        case 3: work(w, tile, d, 3); break;                                                        \
+        case 4: work(w, tile, d, 4); break;                                                        \
+        case 5: work(w, tile, d, 5); break;                                                        \
+        case 6: work(w, tile, d, 6); break;                                                        \
+        case 7: work(w, tile, d, 7); break;                                                        \
+        default: work(w, tile, d, STRIP);                                                          \
+        }                                                                                          \
+    } while (0)
+
+INLINE void cbow_tile(workspace *w, const w2v_tile *tile, int n, log_sum *loss) {
+    float *outputs[TILE_OUTPUTS];
+    _Alignas(64) float steps[2 * TILE_PITCH];
+    UNROLL for (int j = 0; j < n; j++) outputs[j] = row_at(w, tile->outputs[j]);
+    score(w->hidden, w->hidden, 0, outputs, n, w->width, steps);
+    scores_to_steps(tile, 1, steps, loss);
+    if (!w->learn) return;
+    descend(w, &w->hidden, &w->correction, 1, outputs, n, steps, tile + TILE_LOOKAHEAD);
+    UNROLL for (int j = 0; j < n; j++) {
+        w->usage[tile->outputs[j]] += 0.5f * fabsf(steps[j]);
+        w->hidden_usage += 0.5f * fabsf(steps[j]);
+    }
+}
+
+/* A constant number of outputs lets the compiler keep them in registers. */
+#define WITH_OUTPUT_COUNT(work, w, tile, loss)                                                     \
+    switch ((tile)->output_count) {                                                                \
+    case 1: work(w, tile, 1, loss); break;                                                         \
+    case 2: work(w, tile, 2, loss); break;                                                         \
+    case 3: work(w, tile, 3, loss); break;                                                         \
+    case 4: work(w, tile, 4, loss); break;                                                         \
+    case 5: work(w, tile, 5, loss); break;                                                         \
+    default: work(w, tile, TILE_OUTPUTS, loss);                                                    \
+    }
+
+static void run_skipgram(void *shared, const w2v_tile *tiles, int count) {
+    workspace w = *(workspace *)shared;
+    log_sum loss = {splat(1), {0}};
+    for (const w2v_tile *tile = tiles; tile < tiles + count; tile++) {
+        prefetch_input(&w, tile + TILE_LOOKAHEAD);
+        WITH_OUTPUT_COUNT(skipgram_tile, &w, tile, &loss)
+    }
+    w.loss += total_log(&loss);
+    *(workspace *)shared = w;
+}
+
+static void run_cbow(void *shared, const w2v_tile *tiles, int count) {
+    workspace w = *(workspace *)shared;
+    log_sum loss = {splat(1), {0}};
+    for (const w2v_tile *tile = tiles; tile < tiles + count; tile++) {
+        prefetch_input(&w, tile + TILE_LOOKAHEAD);
+        if (tile->opens) {
+            FOR_EACH_STRIP(average_strip, &w, tile);
+            w.hidden_usage = 0;
+        }
+        WITH_OUTPUT_COUNT(cbow_tile, &w, tile, &loss)
+        if (tile->closes && w.learn) FOR_EACH_STRIP(spread_strip, &w, tile);
+    }
+    w.loss += total_log(&loss);
+    *(workspace *)shared = w;
+}
+
+w2v_status W2V_PER_ISA(w2v_train)(const w2v_objective *objective, const w2v_text *text,
+                                  w2v_replica *replica, w2v_tally *tally) {
+    int64_t stride = replica->stride;
+    float *scratch = aligned_alloc(64, 2 * (size_t)stride * sizeof(float));
+    if (!scratch) return W2V_NO_MEMORY;
+    workspace w = {.copies = replica->copies,
+                   .stride = stride,
+                   .width = (objective->size + LANES - 1) / LANES * LANES,
+                   .usage = tally->usage,
+                   .learn = text->first_rate != 0 || text->last_rate != 0,
+                   .exact_cbow_gradient = objective->exact_cbow_gradient,
+                   .hidden = scratch,
+                   .correction = scratch + stride};
+    w2v_status status =
+        w2v_plan(objective, text, replica, tally, objective->cbow ? run_cbow : run_skipgram, &w);
+    tally->loss += w.loss;
+    free(scratch);
+    return status;
+}

@@ -1,0 +1,115 @@
+"""The training kernel: an objective, a replica to train, and one tally per thread."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.native import library as abi
+from sparkw2v.native.matrices import Floats, Rows, stride_of, zeros
+from sparkw2v.native.tables import MAX_WORDS, is_tree
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The model's rows are `words` inputs, then as many for the tree, then for negatives.
+
+    A tree has one node fewer than it has words; its spare row stays zero.
+    """
+
+    words: int
+    size: int
+    window: int
+    fixed_window: bool = False
+    cbow: bool = False
+    exact_cbow_gradient: bool = False
+    negatives: int = 0
+    keep: NDArray[np.uint32] | None = None
+    parents: NDArray[np.uint32] | None = None
+    noise: NDArray[np.uint32] | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.words * (1 + (self.parents is not None) + (self.negatives > 0))
+
+    def checked(self) -> abi.ObjectiveStruct:
+        def table(array: NDArray[np.uint32] | None, *shape: int) -> int | None:
+            return None if array is None else abi.address(array, np.uint32, shape)
+
+        words = self.words
+        if not (0 < words <= MAX_WORDS and self.size > 0 and 0 < self.window < 2**31):
+            raise ValueError("the vocabulary, the vectors or the window has an impossible size")
+        struct = abi.ObjectiveStruct(
+            keep=table(self.keep, words),
+            parents=table(self.parents, 2 * words - 1),
+            noise=table(self.noise, words, 2),
+            words=words,
+            size=self.size,
+            tree_offset=words,
+            negative_offset=self.rows - words,
+            negatives=max(self.negatives, 0),
+            window=self.window,
+            fixed_window=self.fixed_window,
+            cbow=self.cbow,
+            exact_cbow_gradient=self.exact_cbow_gradient,
+        )
+        if self.parents is not None and not is_tree(self.parents):
+            raise ValueError("the parent links do not form a tree")
+        if self.negatives > 0 and (self.noise is None or self.noise[:, 1].max() >= words):
+            raise ValueError("the noise table is missing or names a word outside the vocabulary")
+        return struct
+
+
+class Replica:
+    """A private view of `base`. It copies a row on first use, and never writes to `base`."""
+
+    def __init__(self, objective: Objective, base: Floats) -> None:
+        self.objective = objective
+        self.base = base
+        self.copies = zeros(objective.rows + 1, objective.size)
+        self.slots: Rows = np.zeros(objective.rows, np.uint32)
+        """The row of `copies` that holds each row of the model, or 0."""
+        stride = stride_of(objective.size)
+        self._objective = objective.checked()
+        self._struct = abi.ReplicaStruct(
+            abi.address(base, np.float32, (objective.rows, stride)),
+            self.copies.ctypes.data,
+            self.slots.ctypes.data,
+            stride,
+        )
+
+
+class Trainer:
+    """One thread's hold on a replica. Several may train it at once, without locks."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
+        self._train = abi.function("train")
+        self.usage: Floats = np.zeros(len(replica.copies), np.float32)
+        """By slot, the sum of rate * |label - p| / 2. It is positive for every modified row."""
+        self._usage_address = self.usage.ctypes.data
+
+    def train(
+        self,
+        tokens: NDArray[np.int32],
+        lengths: NDArray[np.int64],
+        stream: int,
+        first_rate: float,
+        last_rate: float,
+    ) -> tuple[float, int, int, int]:
+        """Returns the loss, and the numbers of examples, predictions and kept tokens.
+
+        With both rates 0 it changes nothing. C checks the ids and the lengths.
+        """
+        text = abi.TextStruct(
+            abi.address(tokens, np.int32, (tokens.size,)),
+            abi.address(lengths, np.int64, (lengths.size,)),
+            tokens.size,
+            lengths.size,
+            stream,
+            first_rate,
+            last_rate,
+        )
+        tally = abi.TallyStruct(self._usage_address)
+        abi.check(self._train(self._replica._objective, text, self._replica._struct, tally))
+        return tally.loss, tally.examples, tally.predictions, tally.kept

@@ -1,0 +1,77 @@
+"""The one copy of the model on each host, in files that its tasks map."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sparkw2v.native.matrices import Floats, stride_of
+from sparkw2v.native.training import Objective
+
+TABLES = ("keep", "parents", "noise")
+
+
+class HostCopy:
+    def __init__(self, folder: Path, rows: int, size: int) -> None:
+        self._folder = folder
+        self._shape = rows, stride_of(size)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock if its holder is killed."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        with (self._folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    @property
+    def version(self) -> int | None:
+        """How many updates the weights have had. None if they are missing or half-written."""
+        path = self._folder / "version"
+        return int(path.read_text()) if path.exists() else None
+
+    @contextmanager
+    def becoming(self, version: int) -> Iterator[None]:
+        path = self._folder / "version"
+        path.unlink(missing_ok=True)
+        yield
+        draft = path.with_suffix(".draft")
+        draft.write_text(str(version))
+        draft.rename(path)
+
+    def create(self, objective: Objective) -> Floats:
+        """Writes the tables, and returns zeroed weights."""
+        for name in (*TABLES, "weights"):  # a straggler keeps the files that it has mapped
+            (self._folder / f"{name}.npy").unlink(missing_ok=True)
+        for name in TABLES:
+            if (table := getattr(objective, name)) is not None:
+                np.save(self._folder / f"{name}.npy", table)
+        path = self._folder / "weights.npy"
+        weights = np.lib.format.open_memmap(path, "w+", np.float32, self._shape)
+        if hasattr(os, "posix_fallocate"):  # a full disk is then an error, not a SIGBUS
+            with path.open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+        return np.asarray(weights)
+
+    def weights(self, writable: bool = False) -> Floats:
+        return np.asarray(np.load(self._folder / "weights.npy", "r+" if writable else "r"))
+
+    def with_tables(self, objective: Objective) -> Objective:
+        paths = {name: self._folder / f"{name}.npy" for name in TABLES}
+        tables = {name: np.load(path, "r") for name, path in paths.items() if path.exists()}
+        return replace(objective, **tables)
+
+
+def executor_folder(fit_id: str) -> Path:
+    """Beside the executor's block manager. That folder is shared by an application's executors
+    on one host, and the cluster manager removes it when the application ends."""
+    return Path(os.environ["SPARK_LOCAL_DIRS"].split(",")[0]).parent / f"sparkw2v-{fit_id}"
+
+
+def remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,68 @@
+"""Reads the command line's input files with Spark."""
+
+import re
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
+from pyspark.sql.types import ArrayType, DataType, IntegerType, LongType, StringType
+
+from sparkw2v.errors import InputError
+from sparkw2v.formats.corpus_files import Inputs
+
+
+def holds_tokens(kind: DataType) -> bool:
+    return isinstance(kind, ArrayType) and isinstance(
+        kind.elementType, StringType | IntegerType | LongType
+    )
+
+
+def quoted(column: str) -> str:
+    return "`" + column.replace("`", "``") + "`"
+
+
+def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
+    """Lines or token lists, beside their origin. Spark orders files by size and splits them by
+    the number of cores; the origin restores an order that depends on neither."""
+    paths = list(inputs.paths)
+    try:
+        files = sorted(spark.read.text(paths, recursiveFileLookup=True).inputFiles())
+    except AnalysisException as error:
+        if error.getCondition() != "PATH_NOT_FOUND":
+            raise
+        raise InputError(f"no such input: {(error.getMessageParameters() or {})['path']}") from None
+    kind = inputs.format_of(files)
+    reader = spark.read.format(kind).options(recursiveFileLookup=True, mode="FAILFAST")
+    if kind == "csv":
+        # With pruning, a row with too many fields would be cut short without a word.
+        spark.conf.set("spark.sql.csv.parser.columnPruning.enabled", False)
+        reader = reader.options(header=True, multiLine=True, escape='"', enforceSchema=False)
+        reader = reader.option("sep", inputs.delimiter_of(files))
+    table = reader.load(paths)
+    if kind != "text":
+        inputs.check_column(table.columns)
+    column = inputs.column or "value"
+    held = table.schema[column].dataType
+    if not (holds_tokens(held) or isinstance(held, StringType)):
+        raise InputError(
+            f"the input column holds {held.simpleString()}; it must hold text, or lists of "
+            "strings or integers"
+        )
+    offset = sql.lpad(sql.col("_metadata.file_block_start").cast("string"), 19, "0")
+    origin = sql.concat_ws(" ", "_metadata.file_path", offset)
+    return table.select(sql.col(quoted(column)).alias("tokens"), origin.alias("origin"))
+
+
+def unreadable_input(error: Exception) -> InputError | None:
+    """Spark reports a bad file as a failed job, with the cause deep in a JVM trace."""
+    trace = str(error)
+    if getattr(error, "java_exception", None) is None:
+        trace += getattr(error, "getStackTrace", lambda: "")() or ""
+    found = re.search(
+        r"\[(FAILED_READ_FILE|MALFORMED_RECORD|CANNOT_READ_FILE|UNABLE_TO_INFER)[\w.]*\] (.*)", trace
+    )
+    if not found:
+        return None
+    causes = re.findall(r"^Caused by: [\w.$]+: (.*)", trace, re.MULTILINE)
+    detail = "".join(f" ({cause[:300]})" for cause in causes[-1:])
+    return InputError("cannot read the input: " + re.sub(r"\s*SQLSTATE: \w+", "", found[2] + detail))

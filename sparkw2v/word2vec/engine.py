@@ -1,0 +1,45 @@
+"""What a fit asks of the place where it runs."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from sparkw2v.native.matrices import Floats
+from sparkw2v.native.training import Objective
+from sparkw2v.text.runs import Run
+from sparkw2v.text.vocabulary import Census, Vocabulary
+from sparkw2v.word2vec.messages import Change, Merged
+from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.replica import Watcher
+from sparkw2v.word2vec.schedule import Round
+from sparkw2v.word2vec.settings import Settings
+
+
+class Engine(Protocol):
+    """Moves data, and leaves all arithmetic to `train_partition` and `merge_messages`.
+
+    The methods are called in this order.
+    """
+
+    def count(self, settings: Settings) -> Census:
+        """Reads the input, once."""
+
+    def capacity(self, settings: Settings) -> tuple[int, int]:
+        """How many replicas can train at once, and the threads that each gets."""
+
+    def digest(self, vocabulary: Vocabulary) -> int:
+        """The sum of `runs.digest` over the corpus."""
+
+    def check_memory(self, plan: Plan) -> None:
+        """Refuses a model that cannot fit."""
+
+    def deal(self, plan: Plan, vocabulary: Vocabulary, resuming: bool) -> Run | None:
+        """Encodes and places the corpus, and returns the probe."""
+
+    def allocate(self, plan: Plan, objective: Objective) -> Floats:
+        """Zeroed memory for the model. The fit alone writes to it, and only between rounds."""
+
+    def publish(self, changes: list[Change] | None) -> None:
+        """The model was changed by `changes`, or restored from a checkpoint if they are None."""
+
+    def train(self, round_: Round, watcher: Watcher) -> Callable[[float], Merged]:
+        """Returns the round's merge, as a function of caution. Replicas train only once."""

@@ -1,0 +1,109 @@
+"""The engine of `--master none`: the same rounds as on Spark, in this process's threads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+import pyarrow as pa
+
+from sparkw2v.native.matrices import Floats, zeros
+from sparkw2v.native.training import Objective
+from sparkw2v.text.corpus import LocalCorpus
+from sparkw2v.text.runs import PROBE, Deal, Run
+from sparkw2v.text.vocabulary import Census, Vocabulary
+from sparkw2v.word2vec import memory
+from sparkw2v.word2vec.merge import merge_messages
+from sparkw2v.word2vec.messages import Change, Delta, Merged, Message, Report, Tally
+from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.replica import Watcher, train_partition
+from sparkw2v.word2vec.schedule import Round
+from sparkw2v.word2vec.settings import Settings
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class LocalEngine:
+    def __init__(self, batches: Iterable[pa.Array], cores: int | None = None) -> None:
+        """`batches` are Arrow lists of tokens."""
+        self._corpus = LocalCorpus(batches)
+        self._cores = cores or usable_cores()
+        self._stopping = threading.Event()
+
+    def count(self, settings: Settings) -> Census:
+        return self._corpus.count()
+
+    def capacity(self, settings: Settings) -> tuple[int, int]:
+        """Threads need no merge, so they come before replicas."""
+        return 1, max(self._cores // (settings.num_partitions or 1), 1)
+
+    def digest(self, vocabulary: Vocabulary) -> int:
+        return self._corpus.digest(vocabulary)
+
+    def check_memory(self, plan: Plan) -> None:
+        needed = memory.shared_bytes(plan) + memory.update_bytes(plan) + memory.PROCESS_BYTES
+        needed += self._replicas_at_once(plan) * memory.task_bytes(plan)
+        fix = "use a larger machine"
+        memory.require(plan, needed, memory.machine_bytes(), "on this machine", fix)
+
+    def deal(self, plan: Plan, vocabulary: Vocabulary, resuming: bool) -> Run | None:
+        self._corpus.deal(vocabulary, plan.deal)
+        return next(self._corpus.runs(0, range(PROBE, PROBE + 1)), None)
+
+    def allocate(self, plan: Plan, objective: Objective) -> Floats:
+        self._plan, self._objective = plan, objective
+        self._weights = zeros(plan.rows, objective.size)
+        return self._weights
+
+    def publish(self, changes: list[Change] | None) -> None:
+        """Replicas read the fit's own weights."""
+
+    def train(self, round_: Round, watcher: Watcher) -> Callable[[float], Merged]:
+        plan = self._plan
+
+        def watch(tally: Tally) -> None:
+            if self._stopping.is_set():
+                raise KeyboardInterrupt
+            watcher(tally)
+
+        def train(partition: int) -> list[Message]:
+            runs = self._corpus.runs(partition, round_.turns)
+            model = self._objective, self._weights
+            return list(train_partition(plan, *model, round_, partition, runs, watch))
+
+        inboxes: list[dict[int, list[Delta | Report]]] = [{} for _ in range(plan.reducers)]
+        for messages in self._map(train, range(plan.partitions), self._replicas_at_once(plan)):
+            for key, values in messages:
+                inboxes[key % plan.reducers].setdefault(key, []).extend(values)
+
+        def merge(caution: float) -> Merged:
+            reduce = partial(merge_messages, plan, caution)
+            results = self._map(reduce, [inbox.items() for inbox in inboxes], self._cores)
+            return sum(results, Merged([], Tally()))
+
+        return merge
+
+    def close(self) -> None:
+        self._corpus.close()
+
+    def _replicas_at_once(self, plan: Plan) -> int:
+        return min(max(self._cores // plan.threads, 1), plan.partitions)
+
+    def _map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], threads: int
+    ) -> list[Result]:
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                return list(pool.map(function, items))
+            except BaseException:
+                self._stopping.set()  # or leaving the pool would wait for the whole round
+                raise
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,69 @@
+"""What replicas send to reducers, and reducers to the driver."""
+
+from dataclasses import dataclass
+from operator import add
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.native.matrices import Floats, Rows
+from sparkw2v.native.merging import Packed
+
+
+@dataclass(frozen=True)
+class Tally:
+    loss: float = 0.0
+    examples: int = 0
+    predictions: int = 0
+    tokens: int = 0
+    kept_tokens: int = 0
+    kernel_seconds: float = 0.0
+    """Summed over replicas, not over a replica's threads."""
+    sent_bytes: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*map(add, vars(self).values(), vars(other).values()))
+
+
+@dataclass(frozen=True)
+class Change:
+    """What to add to some rows of the model."""
+
+    rows: Rows
+    packed: Packed
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + self.packed.levels.nbytes + self.packed.scales.nbytes
+
+
+@dataclass(frozen=True)
+class Delta:
+    """How one replica moved the rows that it touched in one block."""
+
+    partition: int
+    change: Change
+    usage: Floats
+
+
+@dataclass(frozen=True)
+class Report:
+    partition: int
+    tally: Tally
+    moments: NDArray[np.float32] | None
+    """The second moments of its input rows and of its output rows, each times their usage."""
+    usage: float
+
+
+Message = tuple[int, list[Delta | Report]]
+"""A key and its values. Deltas have their block's number, and reports a negative key. Either
+goes to the reducer `key % plan.reducers`."""
+
+
+@dataclass(frozen=True)
+class Merged:
+    changes: list[Change]
+    tally: Tally
+
+    def __add__(self, other: "Merged") -> "Merged":
+        return Merged(self.changes + other.changes, self.tally + other.tally)

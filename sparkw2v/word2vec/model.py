@@ -1,0 +1,26 @@
+"""A trained model as plain arrays."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.native.matrices import Floats
+from sparkw2v.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Every matrix has a row for each word. All but the input vectors are optional."""
+
+    vocabulary: Vocabulary
+    vectors: Floats
+    tree: NDArray[np.uint32] | None = None
+    """Parent links, as `sparkw2v.native.tables.huffman_parents` lays them out."""
+    tree_weights: Floats | None = None
+    negative_weights: Floats | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    """The settings as given, by Param name."""
+    training: dict[str, Any] = field(default_factory=dict)
+    """What automatic settings came to, the size of the corpus, and a record of each round."""

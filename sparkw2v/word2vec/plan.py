@@ -1,0 +1,86 @@
+"""The settings with every automatic value worked out: all that a task needs but the data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sparkw2v.native.matrices import stride_of
+from sparkw2v.text.runs import Deal
+from sparkw2v.word2vec import schedule
+from sparkw2v.word2vec.settings import Settings
+
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    words: int
+    tokens: int
+    """Tokens of the vocabulary in one epoch."""
+    input_tokens: int
+    partitions: int
+    threads: int
+    first_epoch_rounds: int
+    later_epoch_rounds: int
+    result_bytes: int = 32 << 20
+    """Roughly the most that one reducer returns. It has no bearing on the weights."""
+
+    @classmethod
+    def resolve(
+        cls, settings: Settings, words: int, tokens: int, input_tokens: int, slots: int, threads: int
+    ) -> "Plan":
+        threads = settings.num_threads or threads
+        partitions = schedule.choose_partitions(settings, slots, threads, words, tokens)
+        rounds = schedule.choose_rounds(settings, partitions, tokens // (partitions * threads))
+        return cls(settings, words, tokens, input_tokens, partitions, threads, *rounds)
+
+    @property
+    def deal(self) -> Deal:
+        settings = self.settings
+        return Deal(settings.seed, self.partitions, self.input_tokens, settings.max_sentence_length)
+
+    def rounds(self) -> list[schedule.Round]:
+        return schedule.lay_out_rounds(
+            self.settings.max_iter,
+            self.deal.turns,
+            self.first_epoch_rounds,
+            self.later_epoch_rounds,
+            self.tokens // (self.partitions * self.threads),
+            lone=self.partitions == 1,
+        )
+
+    def resolved(self) -> dict[str, Any]:
+        """What is stored beside the params."""
+        return {
+            "numPartitions": self.partitions,
+            "numThreads": self.threads,
+            "hs": self.settings.uses_tree,
+            "firstEpochRounds": self.first_epoch_rounds,
+            "laterEpochRounds": self.later_epoch_rounds,
+        }
+
+    @property
+    def rows(self) -> int:
+        return self.words * (1 + self.settings.uses_tree + (self.settings.negative > 0))
+
+    @property
+    def model_bytes(self) -> int:
+        return 4 * self.rows * stride_of(self.settings.vector_size)
+
+    @property
+    def change_bytes(self) -> int:
+        """One row's change in transit: its levels, number, scale and usage."""
+        return self.settings.vector_size + 12
+
+    @property
+    def reducers(self) -> int:
+        """Enough to use the cluster, and to keep each one's result small."""
+        return max(
+            min(self.partitions, -(-self.rows // self.block_rows)),
+            -(-self.rows * self.change_bytes // self.result_bytes),
+        )
+
+    @property
+    def block_rows(self) -> int:
+        """Rows that travel together. A few blocks a reducer even out its share of hot rows."""
+        balanced = max(self.rows // (4 * self.partitions), 4096)
+        return max(min(balanced, self.result_bytes // 8 // self.change_bytes), 1)

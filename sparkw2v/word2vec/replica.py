@@ -1,0 +1,122 @@
+"""One partition's share of a round: train a private replica, and say how its rows moved."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from sparkw2v.native.matrices import Floats, Rows
+from sparkw2v.native.merging import pack
+from sparkw2v.native.training import Objective, Replica, Trainer
+from sparkw2v.text.hashing import stream
+from sparkw2v.text.runs import Run
+from sparkw2v.word2vec.curvature import second_moment
+from sparkw2v.word2vec.messages import Change, Delta, Message, Report, Tally
+from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.schedule import Round, learning_rate
+
+# The deal makes every partition a fair sample, so a few can speak for all.
+_MOMENT_REPORTERS = 8
+
+Watcher = Callable[[Tally], None]
+"""Hears of each run as it is trained. What it raises stops the replica."""
+
+
+def train_partition(
+    plan: Plan,
+    objective: Objective,
+    weights: Floats,
+    round_: Round,
+    partition: int,
+    runs: Iterable[Run],
+    watcher: Watcher | None = None,
+) -> Iterator[Message]:
+    replica = Replica(objective, weights)
+    if len(round_.epochs) > 1:
+        runs = list(runs)  # only a small corpus has such rounds
+    work = ((epoch, run) for epoch in round_.epochs for run in runs)
+    usage, tally = _train(plan, replica, partition, work, watcher)
+
+    rows = np.flatnonzero(replica.slots).astype(np.uint32)
+    rows = rows[usage[replica.slots[rows]] != 0]
+    slots = replica.slots[rows]
+    usage = usage[slots]
+    edges = np.searchsorted(rows, np.arange(0, plan.rows + plan.block_rows, plan.block_rows))
+    for block, (start, stop) in enumerate(pairwise(edges.tolist())):
+        if start < stop:
+            part = slice(start, stop)
+            packed = pack(objective.size, replica.copies, slots[part], weights, rows[part])
+            yield block, [Delta(partition, Change(rows[part], packed), usage[part])]
+
+    tally = replace(tally, sent_bytes=len(rows) * plan.change_bytes)
+    yield from _reports(plan, replica, partition, tally, rows, usage)
+
+
+def _train(
+    plan: Plan,
+    replica: Replica,
+    partition: int,
+    work: Iterator[tuple[int, Run]],
+    watcher: Watcher | None,
+) -> tuple[Floats, Tally]:
+    settings, turns = plan.settings, plan.deal.turns
+    steps = settings.max_iter * turns
+    lock = threading.Lock()
+
+    def take() -> tuple[int, Run] | None:
+        with lock:
+            return next(work, None)
+
+    def train_some(_: int) -> tuple[Floats, Tally]:
+        trainer, total = Trainer(replica), Tally()
+        for epoch, run in iter(take, None):
+            step, start = epoch * turns + run.turn, time.perf_counter()
+            loss, examples, predictions, kept = trainer.train(
+                run.tokens,
+                run.lengths,
+                stream(settings.seed, epoch, run.turn, partition),
+                learning_rate(settings, step / steps),
+                learning_rate(settings, (step + 1) / steps),
+            )
+            seconds = (time.perf_counter() - start) / plan.threads
+            tally = Tally(loss, examples, predictions, len(run.tokens), kept, seconds)
+            total += tally
+            if watcher:
+                watcher(tally)
+        return trainer.usage, total
+
+    if plan.threads == 1:
+        return train_some(0)
+    with ThreadPoolExecutor(plan.threads) as pool:
+        (usage, tally), *others = pool.map(train_some, range(plan.threads))
+    used = replica.slots.max() + 1
+    for more_usage, more in others:
+        usage[:used] += more_usage[:used]
+        tally += more
+    return usage, tally
+
+
+def _reports(
+    plan: Plan, replica: Replica, partition: int, tally: Tally, rows: Rows, usage: Floats
+) -> Iterator[Message]:
+    """The tally goes to the first reducer alone, so that it is counted once."""
+    damped = plan.settings.merge == "damped" and plan.partitions > 1
+    if not damped or partition >= _MOMENT_REPORTERS and False:
+        yield -plan.reducers, [Report(partition, tally, None, 0.0)]
+        return
+    if partition >= _MOMENT_REPORTERS:
+        yield -plan.reducers, [Report(partition, tally, None, 0.0)]
+        return
+    inputs = rows < plan.words
+    matrix = replica.copies[:, : plan.settings.vector_size]
+    moments = np.stack(
+        [second_moment(matrix, replica.slots[rows[side]], usage[side], side is inputs and plan.settings.cbow) for side in (inputs, ~inputs)]
+    )
+    weight = float(usage[inputs].sum(dtype=np.float64))
+    for reducer in range(plan.reducers):
+        report = Report(partition, Tally() if reducer else tally, moments, weight)
+        yield reducer - plan.reducers, [report]

@@ -1,0 +1,68 @@
+"""How many replicas train, when they merge, and at what rate they learn."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+from sparkw2v.word2vec.settings import Settings
+from sparkw2v.word2vec import knobs
+
+_LEAST_RATE = 1e-4  # of the first, as in word2vec.c
+
+# A partition must have this much to train, in all and per word of the model, to pay for its
+# share of the rounds.
+_PARTITION_TOKENS = 4_000_000
+_PARTITION_TOKENS_PER_WORD = 20
+
+# Progress and checkpoints come between rounds, so a thread trains at most this much in one.
+_LONGEST_ROUND_TOKENS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Round:
+    """Each partition trains its runs of `turns`, once in each of `epochs`."""
+
+    number: int
+    epochs: range
+    turns: range
+
+
+def choose_partitions(settings: Settings, slots: int, threads: int, words: int, tokens: int) -> int:
+    if settings.num_partitions:
+        return settings.num_partitions
+    worthwhile = threads * max(_PARTITION_TOKENS, _PARTITION_TOKENS_PER_WORD * words)
+    return max(min(slots, tokens * settings.max_iter // worthwhile), 1)
+
+
+def choose_rounds(settings: Settings, partitions: int, thread_tokens: int) -> tuple[int, int]:
+    """Rounds in the first epoch, and in each later one. 0 lets a round span several epochs."""
+    if settings.rounds_per_epoch:
+        return settings.rounds_per_epoch, settings.rounds_per_epoch
+    least = -(-thread_tokens // _LONGEST_ROUND_TOKENS)
+    if partitions == 1:
+        return (0, 0) if thread_tokens < _LONGEST_ROUND_TOKENS // 10 else (least, least)
+    if knobs.R1: return knobs.R1, knobs.R2
+    doublings = math.log2(partitions)
+    first, later = round(4 + 4 * doublings), round(1 + doublings)
+    return max(first, least), max(later, least)
+
+
+def lay_out_rounds(
+    epochs: int, turns: int, first: int, later: int, thread_tokens: int, lone: bool
+) -> list[Round]:
+    spans: list[tuple[range, range]] = []
+    if not first:
+        step = max(_LONGEST_ROUND_TOKENS // 5 // max(thread_tokens, 1), 1)
+        spans = [(range(epochs)[at : at + step], range(turns)) for at in range(0, epochs, step)]
+    for epoch in range(epochs if first else 0):
+        # Vectors grow out of a saddle at the start, and among replicas that growth compounds
+        # only across merges. So the first rounds are the shortest.
+        count, power = (later, 1) if epoch else (first, 1 if lone else knobs.POW)
+        edges = sorted({math.ceil(turns * (i / count) ** power) for i in range(count + 1)})
+        spans += [(range(epoch, epoch + 1), range(*pair)) for pair in pairwise(edges)]
+    return [Round(number, *span) for number, span in enumerate(spans)]
+
+
+def learning_rate(settings: Settings, progress: float) -> float:
+    """One straight line over the whole fit, as `progress` goes from 0 to 1."""
+    return knobs.GAIN * settings.step_size * max(1 - progress, _LEAST_RATE)

@@ -1,0 +1,190 @@
+"""Every setting, declared once. The Params, the flags and the config keys come from here."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from sparkw2v.errors import InputError
+
+_INT32 = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a setting accepts."""
+
+    kind: type
+    help: str
+    least: float = -math.inf
+    most: float = math.inf
+    above: float = -math.inf
+    choices: tuple[str, ...] = ()
+
+    @property
+    def expectation(self) -> str:
+        if self.choices:
+            return " or ".join(map(repr, self.choices))
+        if self.kind is int:
+            return f"a whole number from {self.least:,} to {self.most:,}"
+        if self.kind is float:
+            bounds = (("above", self.above), ("at least", self.least), ("at most", self.most))
+            limits = " and ".join(f"{word} {at:g}" for word, at in bounds if math.isfinite(at))
+            return f"a number {limits}" if limits else "a finite number"
+        return "true or false" if self.kind is bool else "text"
+
+    def accepts(self, value: Any) -> bool:
+        if self.kind in (bool, str):
+            return isinstance(value, self.kind) and (not self.choices or value in self.choices)
+        if isinstance(value, bool) or not isinstance(value, Integral if self.kind is int else Real):
+            return False
+        number: Any = value
+        return bool(self.least <= number <= self.most and self.above < number < math.inf)
+
+
+def _setting(default: Any, kind: type, help: str, **limits: Any) -> Any:
+    return field(default=default, metadata={"rule": Rule(kind, help, **limits)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None means automatic, or off. The first eight are MLlib's."""
+
+    vector_size: int = _setting(100, int, "dimensions of each vector", least=1, most=65_536)
+    min_count: int = _setting(
+        5, int, "times a token must appear to enter the vocabulary", least=0, most=2**63 - 1
+    )
+    num_partitions: int | None = _setting(
+        None,
+        int,
+        "replicas trained at once; automatic: the task slots, or fewer for a small corpus",
+        least=1,
+        most=10_000,
+    )
+    step_size: float = _setting(0.025, float, "learning rate at the start of the fit", above=0)
+    max_iter: int = _setting(1, int, "epochs", least=0, most=1_000_000)
+    window_size: int = _setting(5, int, "context tokens on each side", least=1, most=_INT32)
+    max_sentence_length: int = _setting(
+        1000, int, "longer rows are cut into sentences of this many tokens", least=1, most=_INT32
+    )
+    seed: int = _setting(1, int, "random seed", least=-(2**63), most=2**63 - 1)
+
+    architecture: str = _setting(
+        "skipgram",
+        str,
+        "predict a word from each neighbour (skipgram) or from their mean (cbow)",
+        choices=("skipgram", "cbow"),
+    )
+    negative: int = _setting(0, int, "negative samples per target", least=0, most=10_000)
+    hs: bool | None = _setting(
+        None, bool, "train hierarchical softmax; automatic: on when negative is 0"
+    )
+    sample: float = _setting(
+        0.0, float, "subsample words above this share of the corpus; 0 is off", least=0, most=1
+    )
+    negative_exponent: float = _setting(
+        0.75, float, "negatives are drawn in proportion to count to this power"
+    )
+    max_vocab_size: int | None = _setting(
+        None, int, "keep only this many of the most frequent words", least=1, most=_INT32
+    )
+    window_type: str = _setting(
+        "random",
+        str,
+        "draw each window's radius from 1 to windowSize (random), or use it all (fixed)",
+        choices=("random", "fixed"),
+    )
+    cbow_gradient: str = _setting(
+        "word2vec",
+        str,
+        "give each context word the whole gradient (word2vec), or its true share (exact), "
+        "which wants about three times the stepSize",
+        choices=("word2vec", "exact"),
+    )
+    num_threads: int | None = _setting(
+        None,
+        int,
+        "lock-free threads on each replica; automatic: spark.task.cpus, or all cores without Spark",
+        least=1,
+        most=1024,
+    )
+    merge: str = _setting(
+        "damped",
+        str,
+        "how replicas' changes combine; sum and average are there for comparison",
+        choices=("damped", "sum", "average"),
+    )
+    rounds_per_epoch: int | None = _setting(
+        None, int, "merges in an epoch; automatic: more in the first epoch", least=1, most=100_000
+    )
+    checkpoint_dir: str | None = _setting(
+        None, str, "folder for checkpoints; a fit resumes from the one that it finds there"
+    )
+    checkpoint_interval: int | None = _setting(
+        None,
+        int,
+        "rounds between checkpoints; automatic: as often as takes a tenth of the time",
+        least=1,
+        most=_INT32,
+    )
+
+    def __post_init__(self) -> None:
+        for name, declared in DECLARED.items():
+            value = getattr(self, declared.attribute)
+            if value is None and declared.default is None:
+                continue
+            if not declared.rule.accepts(value):
+                raise InputError(f"{name} must be {declared.rule.expectation}, not {value!r}")
+            object.__setattr__(self, declared.attribute, declared.rule.kind(value))
+        if not self.uses_tree and not self.negative:
+            raise InputError("hs is off and negative is 0, so nothing would train; set one of them")
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, Any]) -> "Settings":
+        for name in params.keys() - DECLARED.keys():
+            raise InputError(f"unknown setting {name!r}")
+        return cls(**{DECLARED[name].attribute: value for name, value in params.items()})
+
+    def to_params(self) -> dict[str, Any]:
+        return {name: getattr(self, declared.attribute) for name, declared in DECLARED.items()}
+
+    @property
+    def uses_tree(self) -> bool:
+        return not self.negative if self.hs is None else self.hs
+
+    @property
+    def cbow(self) -> bool:
+        return self.architecture == "cbow"
+
+    def warn_of_idle_settings(self) -> None:
+        """Only a warning, so that a grid search over modes still runs."""
+        idle = {
+            "negativeExponent": not self.negative and "negative is 0",
+            "cbowGradient": not self.cbow and "architecture is skipgram",
+            "merge": self.num_partitions == 1 and "numPartitions is 1",
+            "checkpointInterval": not self.checkpoint_dir and "checkpointDir is not set",
+        }
+        params = self.to_params()
+        for name, reason in idle.items():
+            if reason and params[name] != DECLARED[name].default:
+                warnings.warn(f"{name} has no effect when {reason}", stacklevel=2)
+
+
+@dataclass(frozen=True)
+class Declared:
+    attribute: str
+    default: Any
+    rule: Rule
+
+
+def camel_case(name: str) -> str:
+    first, *rest = name.replace("-", "_").split("_")
+    return first + "".join(part[:1].upper() + part[1:] for part in rest)
+
+
+DECLARED = {
+    camel_case(f.name): Declared(f.name, f.default, f.metadata["rule"]) for f in fields(Settings)
+}
+"""By Param name."""
