@@ -1,7 +1,7 @@
 """The trainers that we are compared with, behind one signature."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,10 @@ class Trained:
     matrix: NDArray[np.float32]
     seconds: float
     """Wall time from text to model."""
-    training_seconds: float | None = None
+    training_seconds: float = float("nan")
     """Wall time of the epochs alone, where the trainer lets us tell."""
+    record: dict[str, Any] = field(default_factory=dict)
+    """Our own account of the fit."""
 
 
 def read_tokens(spark: SparkSession, text: Path) -> DataFrame:

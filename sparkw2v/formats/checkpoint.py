@@ -40,7 +40,7 @@ class CheckpointFolder:
             return None
         with reading(self._folder, _MANIFEST):
             if self._manifest["fingerprint"] != fingerprint:
-                raise self._refusal("from other data")
+                raise self._refusal("from other data, or by the other engine")
             stored = self._manifest["plan"]
             return Plan(self._settings, *(int(stored[camel_case(name)]) for name in _PLAN_FIELDS))
 

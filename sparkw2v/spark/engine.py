@@ -13,7 +13,6 @@ from sparkw2v.native.matrices import Floats
 from sparkw2v.native.training import Objective
 from sparkw2v.spark import cluster
 from sparkw2v.spark.corpus import SparkCorpus
-from sparkw2v.spark.folder import open_folder
 from sparkw2v.spark.relay import Relay, Supply
 from sparkw2v.spark.worker import settle_in
 from sparkw2v.text.runs import Run, joined
@@ -55,9 +54,8 @@ class SparkEngine:
         if checkpoint_dir := plan.settings.checkpoint_dir:
             # Read back from there, so that a lost executor's share never needs the input again.
             path = f"{checkpoint_dir.rstrip('/')}/sparkw2v-corpus"
-            if not (resuming and open_folder(self._context, path).exists("_DONE")):
+            if not resuming:
                 pieces.write.mode("overwrite").option("parquet.block.size", 16 << 20).parquet(path)
-                open_folder(self._context, path).write("_DONE", b"")
             pieces = self._corpus.stored(path)
         return self._corpus.place(pieces, plan.partitions)
 

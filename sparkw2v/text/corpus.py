@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkw2v.text.chunks import Chunk, chunked
-from sparkw2v.text.runs import Deal, Run, digest, joined
+from sparkw2v.text.runs import Deal, Run, encode, joined
 from sparkw2v.text.vocabulary import Census, Vocabulary, WordCounter
 
 _INDEX = np.dtype([(name, np.int64) for name in ("partition", "turn", "position", "at", "size")])
@@ -32,7 +33,12 @@ class LocalCorpus:
         return counter.census(rows)
 
     def digest(self, vocabulary: Vocabulary) -> int:
-        return sum(digest(chunk, vocabulary) for chunk in self._chunks()) % 2**64
+        """Order counts here: a resumed fit deals the corpus again, and must get the same runs."""
+        of_tokens = of_lengths = 0
+        for chunk in self._chunks():
+            of_tokens = zlib.crc32(encode(chunk, vocabulary)[0].data, of_tokens)
+            of_lengths = zlib.crc32(chunk.lengths[chunk.lengths > 0].data, of_lengths)
+        return of_tokens << 32 | of_lengths
 
     def deal(self, vocabulary: Vocabulary, deal: Deal) -> None:
         indexes, row, token = [], 0, 0

@@ -27,7 +27,7 @@ class Engine(Protocol):
         """How many replicas can train at once, and the threads that each gets."""
 
     def digest(self, vocabulary: Vocabulary) -> int:
-        """The sum of `runs.digest` over the corpus."""
+        """64 bits that tell this corpus from one that a checkpoint must not go on with."""
 
     def check_memory(self, plan: Plan) -> None:
         """Refuses a model that cannot fit."""

@@ -5,6 +5,14 @@
 
 #include "replica.h"
 
+#define INLINE static inline __attribute__((always_inline))
+
+/* Fetching a random row costs more than training it. So negatives are drawn into a pool that
+ * lasts for POOL_WINDOWS windows, and the pool is gone through POOL_PASSES times while its rows
+ * are in the cache. A negative comes back only after the context has moved on. */
+#define POOL_WINDOWS 24
+#define POOL_PASSES 4
+
 typedef struct {
     w2v_objective objective;
     w2v_replica *replica;
@@ -13,12 +21,24 @@ typedef struct {
     void *workspace;
     w2v_tile *tiles;
     w2v_tile *tile; /* the one being filled */
+    int filled;     /* its outputs so far */
+    uint32_t *pool; /* slots */
+    int64_t pool_size, pool_next, pool_passes_left;
     uint64_t random;
     int64_t examples, predictions;
 } planner;
 
+/* The inputs of a prediction, as a tile names them. */
+typedef struct {
+    const uint32_t *inputs;
+    int64_t centre, count;
+    float rate;
+} context;
+
+INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
 /* SplitMix64 (Steele, Lea and Flood 2014). */
-static inline uint64_t next_random(planner *p) {
+INLINE uint64_t next_random(planner *p) {
     uint64_t z = p->random += 0x9E3779B97F4A7C15u;
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;
     z = (z ^ z >> 27) * 0x94D049BB133111EBu;
@@ -26,7 +46,7 @@ static inline uint64_t next_random(planner *p) {
 }
 
 /* The high half of the product picks a bucket, and what is left over tosses its coin. */
-static inline uint32_t draw_noise_word(planner *p) {
+INLINE uint32_t draw_noise_word(planner *p) {
     __uint128_t product = (__uint128_t)next_random(p) * (uint64_t)p->objective.words;
     uint32_t word = (uint32_t)(product >> 64), coin = (uint32_t)(product >> 32);
     w2v_bucket bucket = p->objective.noise[word];
@@ -34,61 +54,87 @@ static inline uint32_t draw_noise_word(planner *p) {
     return (word & own) | (bucket.alias & ~own);
 }
 
-static inline void finish_tile(planner *p, int outputs) {
-    p->tile->output_count = (uint8_t)outputs;
-    p->predictions += outputs * (p->objective.cbow ? 1 : p->tile->input_count);
+/* Two tight loops, so that the cache misses of each overlap. */
+INLINE void fill_pool(planner *p) {
+    for (int64_t i = 0; i < p->pool_size; i++) p->pool[i] = draw_noise_word(p);
+    for (int64_t i = 0; i < p->pool_size; i++)
+        p->pool[i] = slot_of(p->replica, p->slots, p->objective.negative_offset + p->pool[i]);
+    p->pool_passes_left = POOL_PASSES;
+}
+
+INLINE uint32_t next_negative(planner *p) {
+    if (__builtin_expect(p->pool_next == p->pool_size, 0)) {
+        if (p->pool_passes_left == 0) fill_pool(p);
+        p->pool_passes_left--;
+        p->pool_next = 0;
+    }
+    return p->pool[p->pool_next++];
+}
+
+INLINE void start_tile(planner *p, const context *from, uint8_t opens) {
+    w2v_tile *tile = p->tile;
+    memset(tile->signs, 0, sizeof tile->signs);
+    memset(tile->outputs, 0, sizeof tile->outputs);
+    tile->inputs = from->inputs;
+    tile->centre = from->centre;
+    tile->input_count = from->count;
+    tile->rate = from->rate;
+    tile->opens = opens;
+    p->filled = 0;
+}
+
+INLINE void finish_tile(planner *p, const context *from, uint8_t closes) {
+    p->tile->output_count = (uint8_t)p->filled;
+    p->tile->closes = closes;
+    p->predictions += p->filled * (p->objective.cbow ? 1 : from->count);
     if (++p->tile == p->tiles + TILE_BATCH) {
         p->run(p->workspace, p->tiles, TILE_BATCH);
         p->tile = p->tiles;
     }
 }
 
-/* Appends to the current tile, which holds `filled` outputs. Returns the new number. */
-static inline int add_output(planner *p, const w2v_tile *blank, int filled, int64_t row,
-                             float sign) {
-    if (filled == TILE_OUTPUTS) {
-        finish_tile(p, filled);
-        *p->tile = *blank;
-        filled = 0;
+INLINE void add_output(planner *p, const context *from, uint32_t slot, float sign) {
+    if (p->filled == TILE_OUTPUTS) {
+        finish_tile(p, from, 0);
+        start_tile(p, from, 0);
     }
-    p->tile->outputs[filled] = slot_of(p->replica, p->slots, row);
-    p->tile->signs[filled] = sign;
-    return filled + 1;
+    p->tile->outputs[p->filled] = slot;
+    p->tile->signs[p->filled++] = sign;
 }
 
-/* Plans the prediction of `target` from the inputs that `blank` names. */
-static inline void plan_prediction(planner *p, const w2v_tile *blank, uint32_t target) {
+INLINE void plan_prediction(planner *p, const context *from, uint32_t target) {
     const w2v_objective *objective = &p->objective;
-    int filled = 0;
-    *p->tile = *blank;
-    p->tile->opens = 1;
+    start_tile(p, from, 1);
     if (objective->parents) {
         static const float turn_signs[2] = {1, -1};
-        uint32_t link = objective->parents[target];
-        for (; link != W2V_NO_PARENT; link = objective->parents[objective->words + (link >> 1)])
-            filled = add_output(p, blank, filled, objective->tree_offset + (link >> 1),
-                                turn_signs[link & 1]);
-    }
-    if (objective->negatives) {
-        filled = add_output(p, blank, filled, objective->negative_offset + target, 1);
-        for (int64_t i = 0; i < objective->negatives; i++) {
-            uint32_t word = draw_noise_word(p);
-            if (word != target)
-                filled = add_output(p, blank, filled, objective->negative_offset + word, -1);
+        const uint32_t *inner_parents = objective->parents + objective->words;
+        for (uint32_t link = objective->parents[target]; link != W2V_NO_PARENT;
+             link = inner_parents[link >> 1]) {
+            uint32_t node = slot_of(p->replica, p->slots, objective->tree_offset + (link >> 1));
+            add_output(p, from, node, turn_signs[link & 1]);
         }
     }
-    p->examples += objective->cbow ? 1 : blank->input_count;
-    if (filled == 0) return; /* a tree of one word has no node */
-    p->tile->closes = 1;
-    finish_tile(p, filled);
+    if (objective->negatives) {
+        uint32_t positive = slot_of(p->replica, p->slots, objective->negative_offset + target);
+        add_output(p, from, positive, 1);
+        for (int64_t i = 0; i < objective->negatives; i++) {
+            uint32_t negative = next_negative(p);
+            if (negative != positive) add_output(p, from, negative, -1);
+        }
+    }
+    p->examples += objective->cbow ? 1 : from->count;
+    if (p->filled) finish_tile(p, from, 1); /* a tree of one word has no node */
 }
 
-static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-
-static inline void plan_sentence(planner *p, const uint32_t *words, uint32_t *inputs,
-                                 int64_t length, float rate, float rate_step) {
+INLINE void plan_sentence(planner *p, const uint32_t *words, uint32_t *inputs, int64_t length,
+                          float rate, float rate_step) {
     const w2v_objective *objective = &p->objective;
-    for (int64_t i = 0; i < length; i++) inputs[i] = slot_of(p->replica, p->slots, words[i]);
+    for (int64_t i = 0; i < length; i++) {
+        if (objective->parents) __builtin_prefetch(objective->parents + words[i]);
+        if (objective->negatives)
+            __builtin_prefetch(p->slots + objective->negative_offset + words[i]);
+        inputs[i] = slot_of(p->replica, p->slots, words[i]);
+    }
     for (int64_t centre = 0; centre < length; centre++) {
         int64_t radius = objective->window;
         if (!objective->fixed_window)
@@ -98,16 +144,14 @@ static inline void plan_sentence(planner *p, const uint32_t *words, uint32_t *in
         int64_t share = objective->cbow ? width : TILE_INPUTS;
         /* A wide skip-gram window goes in parts, each with negatives of its own. */
         for (int64_t done = 0; done < width; done += share) {
-            w2v_tile blank = {.inputs = inputs + centre - before + done,
-                              .centre = before - done,
-                              .input_count = smaller(share, width - done),
-                              .rate = rate + rate_step * (float)centre};
-            plan_prediction(p, &blank, words[centre]);
+            context from = {inputs + centre - before + done, before - done,
+                            smaller(share, width - done), rate + rate_step * (float)centre};
+            plan_prediction(p, &from, words[centre]);
         }
     }
 }
 
-static inline int64_t subsample(planner *p, const int32_t *tokens, int64_t length, uint32_t *kept) {
+INLINE int64_t subsample(planner *p, const int32_t *tokens, int64_t length, uint32_t *kept) {
     const uint32_t *keep = p->objective.keep;
     int64_t count = 0;
     for (int64_t i = 0; i < length; i++) {
@@ -134,12 +178,17 @@ w2v_status w2v_plan(const w2v_objective *objective, const w2v_text *text, w2v_re
                     w2v_tally *tally, w2v_tile_runner *run, void *workspace) {
     w2v_status status = check_text(text, objective->words);
     if (status != W2V_OK || text->token_count == 0) return status;
-    uint32_t *words = malloc(2 * (size_t)text->token_count * sizeof *words);
+    /* One more than a whole number of windows, so that each pass groups the negatives anew. */
+    int64_t pool_size = objective->negatives * POOL_WINDOWS + 1;
+    uint32_t *words = malloc((size_t)(2 * text->token_count + pool_size) * sizeof *words);
     if (!words) return W2V_NO_MEMORY;
     uint32_t *inputs = words + text->token_count;
 
     w2v_tile tiles[TILE_BATCH + TILE_LOOKAHEAD] = {0};
-    planner p = {.objective = *objective, .replica = replica, .slots = replica->slots, .run = run, .workspace = workspace, .tiles = tiles, .tile = tiles, .random = text->stream};
+    planner p = {.objective = *objective, .replica = replica, .slots = replica->slots,
+                 .run = run, .workspace = workspace, .tiles = tiles, .tile = tiles,
+                 .pool = inputs + text->token_count, .pool_size = pool_size, .pool_next = pool_size,
+                 .random = text->stream};
     float slope = (text->last_rate - text->first_rate) / (float)text->token_count;
     int64_t read = 0, kept = 0;
     for (int64_t i = 0; i < text->sentence_count; i++) {

@@ -28,6 +28,14 @@ typedef float loose_vec __attribute__((vector_size(4 * LANES), aligned(4)));
 
 INLINE vec load(const float *from) { return *(const loose_vec *)from; }
 INLINE void store(float *to, vec value) { *(loose_vec *)to = value; }
+/* For a value with several uses, which the compiler would rather load again for each. */
+INLINE vec load_once(const float *from) {
+    vec value = load(from);
+#if LANES > 4
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
 INLINE vec splat(float value) { return value - (vec){0}; }
 INLINE vec magnitude(vec x) { return (vec)((ivec)x & INT32_MAX); }
 INLINE vec choose(ivec mask, vec yes, vec no) {

@@ -55,7 +55,7 @@ INLINE void score(const float *a, const float *b, int pair, float *const *output
     do {
         vec xa = load(a + d), xb = load(b + d);
         UNROLL for (int j = 0; j < n; j++) {
-            vec o = load(outputs[j] + d);
+            vec o = pair ? load_once(outputs[j] + d) : load(outputs[j] + d);
             by_a[j] += xa * o;
             if (pair) by_b[j] += xb * o;
         }
@@ -82,36 +82,69 @@ INLINE void scores_to_steps(const w2v_tile *tile, int m, float *scores, log_sum 
     }
 }
 
-/* outputs += steps' inputs, and moved[i] += steps[i] outputs. Rows are read again when they
- * are added to, so one that appears twice in a tile gets both updates. The rows of a later
- * tile are prefetched a line at a time: all at once, they would stall on the miss queue. */
-INLINE void descend(const workspace *w, float *const *inputs, float *const *moved, int m,
+/* Vectors of each row that `descend` works on at once: as many as the registers hold. */
+#if defined(W2V_ISA_avx512) || defined(W2V_ISA_neon)
+#define DEPTH 2
+#else
+#define DEPTH 1
+#endif
+
+/* The part of `descend` that covers `depth` vectors from column d. */
+INLINE void descend_columns(float *const *inputs, float *moved, int m, float *const *outputs, int n,
+                            const float *steps, int64_t d, int depth) {
+    vec o[DEPTH][TILE_OUTPUTS], change[DEPTH][TILE_OUTPUTS] = {0};
+    UNROLL for (int k = 0; k < depth; k++)
+        UNROLL for (int j = 0; j < n; j++) o[k][j] = load(outputs[j] + d + k * LANES);
+    float *const *input = inputs;
+    do {
+        float *from = *input + d, *to = moved ? moved + d : from;
+        vec x[DEPTH], y[DEPTH];
+        UNROLL for (int k = 0; k < depth; k++) {
+            x[k] = load(from + k * LANES);
+            y[k] = load(to + k * LANES);
+        }
+        UNROLL for (int j = 0; j < n; j++) UNROLL for (int k = 0; k < depth; k++) {
+            y[k] += steps[j] * o[k][j];
+            change[k][j] += steps[j] * x[k];
+        }
+        UNROLL for (int k = 0; k < depth; k++) store(to + k * LANES, y[k]);
+        steps += TILE_PITCH;
+    } while (++input < inputs + m);
+    UNROLL for (int j = 0; j < n; j++) UNROLL for (int k = 0; k < depth; k++) {
+        float *to = outputs[j] + d + k * LANES;
+        store(to, load(to) + change[k][j]);
+    }
+}
+
+/* outputs += steps' inputs, and inputs += steps outputs; the latter goes to `moved` instead if
+ * that is given. Rows are read again when they are added to, so one that appears twice in a tile
+ * gets both updates. The rows of a later tile are prefetched a line at a time: all at once, they
+ * would stall on the miss queue. */
+INLINE void descend(const workspace *w, float *const *inputs, float *moved, int m,
                     float *const *outputs, int n, const float *steps, const w2v_tile *later) {
     const float *upcoming[TILE_OUTPUTS];
-    UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) upcoming[j] = row_at(w, later->outputs[j]);
-    for (int64_t d = 0; d < w->width; d += LANES) {
-        if (d % LINE == 0)
-            UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) __builtin_prefetch(upcoming[j] + d);
-        vec o[TILE_OUTPUTS], change[TILE_OUTPUTS] = {0};
-        UNROLL for (int j = 0; j < n; j++) o[j] = load(outputs[j] + d);
-        int i = 0;
-        do {
-            vec x = load(inputs[i] + d), y = load(moved[i] + d);
-            UNROLL for (int j = 0; j < n; j++) {
-                float g = steps[i * TILE_PITCH + j];
-                y += g * o[j];
-                change[j] += g * x;
-            }
-            store(moved[i] + d, y);
-        } while (++i < m);
-        UNROLL for (int j = 0; j < n; j++) store(outputs[j] + d, load(outputs[j] + d) + change[j]);
+    UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) {
+        upcoming[j] = row_at(w, later->outputs[j]);
+        __builtin_prefetch(w->usage + later->outputs[j]);
+    }
+    int64_t d = 0;
+    for (; d + DEPTH * LANES <= w->width; d += DEPTH * LANES) {
+        UNROLL for (int k = 0; k < DEPTH; k++) if ((d + k * LANES) % LINE == 0 || LANES == LINE)
+            UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) __builtin_prefetch(upcoming[j] + d + k * LANES);
+        descend_columns(inputs, moved, m, outputs, n, steps, d, DEPTH);
+    }
+    if (d < w->width) {
+        UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) __builtin_prefetch(upcoming[j] + d);
+        descend_columns(inputs, moved, m, outputs, n, steps, d, 1);
     }
 }
 
 /* Fetches the input row that the next window is likeliest to add. */
 INLINE void prefetch_input(const workspace *w, const w2v_tile *later) {
     if (!later->opens) return;
-    const float *row = row_at(w, tile_input(later, later->input_count - 1));
+    uint32_t slot = tile_input(later, later->input_count - 1);
+    const float *row = row_at(w, slot);
+    __builtin_prefetch(w->usage + slot);
     for (int64_t d = 0; d < w->width; d += LINE) __builtin_prefetch(row + d);
 }
 
@@ -127,7 +160,7 @@ INLINE void skipgram_tile(workspace *w, const w2v_tile *tile, int n, log_sum *lo
     }
     scores_to_steps(tile, m, steps, loss);
     if (!w->learn) return;
-    descend(w, inputs, inputs, m, outputs, n, steps, tile + TILE_LOOKAHEAD);
+    descend(w, inputs, NULL, m, outputs, n, steps, tile + TILE_LOOKAHEAD);
 
     typedef float quad __attribute__((vector_size(16)));
     typedef int32_t iquad __attribute__((vector_size(16)));
@@ -196,7 +229,7 @@ INLINE void cbow_tile(workspace *w, const w2v_tile *tile, int n, log_sum *loss) 
     score(w->hidden, w->hidden, 0, outputs, n, w->width, steps);
     scores_to_steps(tile, 1, steps, loss);
     if (!w->learn) return;
-    descend(w, &w->hidden, &w->correction, 1, outputs, n, steps, tile + TILE_LOOKAHEAD);
+    descend(w, &w->hidden, w->correction, 1, outputs, n, steps, tile + TILE_LOOKAHEAD);
     UNROLL for (int j = 0; j < n; j++) {
         w->usage[tile->outputs[j]] += 0.5f * fabsf(steps[j]);
         w->hidden_usage += 0.5f * fabsf(steps[j]);

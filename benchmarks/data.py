@@ -1,0 +1,90 @@
+"""The data folder, and the quality of vectors by its evaluation sets."""
+
+import gzip
+import os
+import platform
+import re
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.peers import Trained
+from sparkw2v.formats.evaluation_sets import read_analogies, read_pairs
+from sparkw2v.native.library import instruction_set
+from sparkw2v.word2vec.evaluation import analogy_accuracy, similarity_correlation
+
+MODES = {
+    "skip-gram, negatives": {"negative": 5, "sample": 1e-3},
+    "skip-gram, tree": {"sample": 1e-3},
+    "CBOW, negatives": {"architecture": "cbow", "negative": 5, "sample": 1e-3},
+    "CBOW, tree": {"architecture": "cbow", "sample": 1e-3},
+}
+
+
+@dataclass(frozen=True)
+class Data:
+    folder: Path
+
+    @property
+    def corpus(self) -> Path:
+        return self.folder / "wiki"
+
+    def unpack(self, target: Path) -> Path:
+        """One plain file, which is what gensim and fastText read."""
+        with target.open("wb") as plain:
+            for part in sorted(self.corpus.glob("*.gz")):
+                with gzip.open(part) as packed:
+                    shutil.copyfileobj(packed, plain)
+        return target
+
+    def quality(self, model: Trained, ranked: bool = False) -> dict[str, float]:
+        """Analogies are scored on the half of the questions that nothing was tuned on.
+
+        Unless the words are `ranked` as ours are, they are put in that order first, so that all
+        trainers answer from the same 30,000.
+        """
+        words, matrix = model.words, model.matrix
+        if not ranked:
+            counts = _counts(self.corpus)
+            order = sorted(range(len(words)), key=lambda row: (-counts[words[row]], words[row]))
+            words, matrix = [words[row] for row in order], matrix[order]
+        questions = read_analogies(self.folder / "eval" / "questions-words.txt")[1::2]
+        pairs = read_pairs(self.folder / "eval" / "wordsim353.tsv")
+        return {
+            "analogy": 100 * (analogy_accuracy(words, matrix, questions).value or 0),
+            "wordsim": similarity_correlation(words, matrix, pairs).value or 0,
+            "norm": float(np.linalg.norm(matrix, axis=1).max()),
+        }
+
+
+@cache
+def _counts(corpus: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for part in corpus.glob("*.gz"):
+        with gzip.open(part, "rt") as lines:
+            for line in lines:
+                counts.update(line.split())
+    return counts
+
+
+def describe_machine() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    packages = ", ".join(f"{name} {version(name)}" for name in ("pyspark", "gensim"))
+    cpu = named[1] if named else platform.processor()
+    return f"{cpu}, {os.cpu_count()} cores, {instruction_set()}; {packages}"
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(*names)
+    print("|---" * len(names) + "|")

@@ -1,0 +1,49 @@
+"""sparkw2v behind the signature that the peers have."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from benchmarks.peers import Trained
+from sparkw2v import Word2Vec
+from sparkw2v.formats.corpus_files import Inputs, read_locally
+from sparkw2v.word2vec.fit import fit
+from sparkw2v.word2vec.local import LocalEngine
+from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.settings import Settings
+
+
+def start_spark(master: str, settings: dict[str, Any] | None = None) -> SparkSession:
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    quiet = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
+    everything = {**quiet, "spark.log.level": "ERROR", "spark.driver.memory": "3g"}
+    return SparkSession.builder.master(master).config(map=everything | (settings or {})).getOrCreate()
+
+
+def train_here(corpus: Path | Iterable[pa.Array], threads: int, **params: Any) -> Trained:
+    """Without Spark. Replicas take turns on `threads` cores, with the bits that Spark gives."""
+    batches = read_locally(Inputs([str(corpus)])) if isinstance(corpus, Path) else corpus
+    start = time.perf_counter()
+    with closing(LocalEngine(batches, threads)) as engine:
+        model = fit(Settings.from_params(params), engine)
+    return _trained(model, time.perf_counter() - start)
+
+
+def train_on_spark(tokens: DataFrame, **params: Any) -> Trained:
+    start = time.perf_counter()
+    model = Word2Vec(inputCol="tokens", **params).fit(tokens)
+    return _trained(model._embedding, time.perf_counter() - start)
+
+
+def _trained(model: Embedding, seconds: float) -> Trained:
+    words, rounds = model.vocabulary.words.to_pylist(), model.training["rounds"]
+    training = sum(record["seconds"] for record in rounds)
+    return Trained(words, np.array(model.vectors), seconds, training, model.training)

@@ -1,0 +1,107 @@
+"""Times sparkw2v beside gensim, fastText and MLlib: python -m benchmarks.speed DATA
+
+Runs alternate: we train before, between and after the peers, and our time is the median.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks import ours, peers
+from benchmarks.data import MODES, Data, describe_machine, print_header, print_row
+from benchmarks.peers import Trained
+
+Trainer = Callable[[], Trained]
+
+NEGATIVES: dict[str, Any] = MODES["skip-gram, negatives"]
+KERNEL_CASES: list[tuple[str, int, dict[str, Any]]] = [
+    *((name, 1, params) for name, params in MODES.items()),
+    ("skip-gram, negatives", 2, NEGATIVES),
+    ("skip-gram, negatives, 300 dimensions", 1, {**NEGATIVES, "vectorSize": 300}),
+]
+
+
+def alternate(us: Trainer, others: dict[str, Trainer], repeats: int) -> dict[str, list[Trained]]:
+    runs: dict[str, list[Trained]] = {"sparkw2v": [us()], **{name: [] for name in others}}
+    for _ in range(repeats):
+        for name, peer in others.items():
+            runs[name].append(peer())
+            runs["sparkw2v"].append(us())
+    return runs
+
+
+def report(data: Data, work: str, runs: dict[str, list[Trained]], clock: str) -> None:
+    seconds = {name: [getattr(run, clock) for run in done] for name, done in runs.items()}
+    for name, times in seconds.items():
+        quality = data.quality(runs[name][-1])
+        ratio = median(times) / median(seconds["sparkw2v"])
+        print_row(
+            *((work, name, "") if name == "sparkw2v" else ("", name, f"**{ratio:.1f}x**")),
+            ", ".join(f"{time:.1f}" for time in times),
+            f"{quality['analogy']:.1f}",
+            f"{quality['wordsim']:.3f}",
+        )
+
+
+def kernel(data: Data, text: Path, arguments: argparse.Namespace) -> None:
+    print_header("One epoch", "Trainer", "We are faster by", "Seconds", "Analogy", "WordSim")
+    more_threads = [("skip-gram, negatives", count, NEGATIVES) for count in arguments.threads]
+    for name, threads, params in KERNEL_CASES + more_threads:
+        trainers = {"gensim": peers.train_gensim, "fastText": peers.train_fasttext}
+        others: dict[str, Trainer] = {
+            peer: partial(train, text, threads, **params) for peer, train in trainers.items()
+        }
+        runs = alternate(partial(ours.train_here, text, threads, **params), others, arguments.repeats)
+        report(data, f"{name}, {threads} thread(s)", runs, "training_seconds")
+
+
+def whole_fit(data: Data, text: Path, arguments: argparse.Namespace) -> None:
+    spark = ours.start_spark("local[2]")
+    tokens = peers.read_tokens(spark, text)
+    warm_up = tokens.sample(0.02, seed=1)  # loads the JVM's classes and starts Python workers
+    ours.train_on_spark(warm_up, numPartitions=2)
+    peers.train_mllib(warm_up)
+
+    tuned = {**NEGATIVES, "maxIter": 3}
+    cases: dict[str, tuple[dict[str, Any], dict[str, Trainer]]] = {
+        "default params": ({}, {"MLlib": partial(peers.train_mllib, tokens)}),
+        "5 negatives, 3 epochs": (tuned, {"gensim": partial(peers.train_gensim, text, 2, **tuned)}),
+    }
+    print_header("Whole fit", "Trainer", "We are faster by", "Seconds", "Analogy", "WordSim")
+    last = {}
+    for name, (params, others) in cases.items():
+        runs = alternate(partial(ours.train_on_spark, tokens, **params), others, arguments.repeats)
+        report(data, name, runs, "seconds")
+        last[name] = runs["sparkw2v"][-1]
+
+    print_header("Seconds in", "Partitions", "Preparation", "Kernel", "Rest of rounds", "Outside")
+    for name, run in last.items():
+        partitions = run.record["resolved"]["numPartitions"]
+        inside = sum(r["kernelSeconds"] for r in run.record["rounds"]) / partitions
+        parts = run.record["preparationSeconds"], inside, run.training_seconds - inside
+        print_row(name, partitions, *(f"{p:.1f}" for p in parts), f"{1 - inside / run.seconds:.0%}")
+    spark.stop()
+
+
+def main() -> None:
+    parts = {"kernel": kernel, "fit": whole_fit}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--repeats", type=int, default=1, help="runs of each peer")
+    parser.add_argument("--threads", type=int, nargs="*", default=[], help="more thread counts")
+    arguments = parser.parse_args()
+    data = Data(arguments.data)
+    print(describe_machine())
+    with tempfile.TemporaryDirectory() as scratch:
+        text = data.unpack(Path(scratch, "corpus.txt"))
+        for name in [arguments.only] if arguments.only else parts:
+            parts[name](data, text, arguments)
+
+
+if __name__ == "__main__":
+    main()

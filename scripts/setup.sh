@@ -1,0 +1,46 @@
+# Sourced by the other scripts, from the repository's root: `use_environment EXTRAS` builds
+# .venv if the sources have changed, and `use_java` finds or fetches a JDK for Spark.
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+use_environment() {
+    local python="${PYTHON:-python3}" stamp=".venv/installed-${1:-core}"
+    if [ ! -x .venv/bin/pip ]; then
+        "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            fail "sparkw2v needs Python 3.11 or later; name one with PYTHON=python3.12"
+        "$python" -m venv .venv
+    fi
+    export PATH="$PWD/.venv/bin:$PATH"
+    if [ ! -e "$stamp" ] || [ -n "$(find pyproject.toml sparkw2v/native/{src,CMakeLists.txt} -newer "$stamp")" ]; then
+        command -v "${CC:-cc}" >/dev/null ||
+            fail "sparkw2v needs a C compiler: sudo apt install build-essential, or xcode-select --install"
+        echo "Installing into .venv ..." >&2
+        pip install --quiet --no-compile --disable-pip-version-check --editable ".${1:+[$1]}"
+        touch "$stamp"
+    fi
+}
+
+java_is_recent() {
+    "${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | grep -E 'version "(1[7-9]|[2-9][0-9])' >/dev/null
+}
+
+use_java() {
+    java_is_recent && return
+    export JAVA_HOME="$PWD/.java/lib/jvm"
+    java_is_recent && return
+    for client in micromamba mamba conda; do
+        if command -v "$client" >/dev/null; then
+            echo "Installing conda-forge's OpenJDK into .java ..." >&2
+            "$client" create --quiet --yes --prefix "$PWD/.java" \
+                --override-channels --channel conda-forge 'openjdk>=17,<22' >&2
+            return
+        fi
+    done
+    case "$(uname)" in
+        Darwin) fail "Spark needs Java 17 or later: brew install --cask temurin@21" ;;
+        *) fail "Spark needs Java 17 or later: sudo apt install default-jre-headless" ;;
+    esac
+}

@@ -1,0 +1,140 @@
+"""spark-submit to a standalone cluster whose workers do not have the package."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sparkw2v import Vectors
+from sparkw2v.formats import model_folder
+from sparkw2v.formats.folder import ArrowFolder
+from tests.cluster.conftest import bare_environment
+from tests.helpers import JOB, SMALL, SMALL_ROWS, assert_same_bits, fit_here, run, total
+
+HERE = Path(__file__).parent
+PARAMS = {"vectorSize": 16, "numPartitions": 3, "negative": 2, "hs": True, "roundsPerEpoch": 4}
+FLAGS = "corpus.txt --output model --vector-size 16 --negative 2"
+
+
+def load(path):
+    return model_folder.load(ArrowFolder(path))[0]
+
+
+def wait_for(condition, job):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert job.poll() is None, "the job ended early"
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    (tmp_path / "corpus.txt").write_text(SMALL.text())
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_workers_without_the_package_get_a_clear_message(submit, here):
+    result = run(*submit, JOB, *FLAGS.split())
+    assert result.returncode == 1
+    assert "cannot import sparkw2v; install it there, or ship it" in result.stdout
+    assert "Traceback" not in result.stdout + result.stderr
+
+
+def test_shipping_an_environment_by_archives(submit, bundle, here):
+    with zipfile.ZipFile(bundle) as package:
+        package.extractall(bare_environment(here / "packed"))
+    run("tar", "-czf", "environment.tar.gz", "-C", "packed", ".", check=True)
+    shipping = "--archives environment.tar.gz#environment"
+    shipping += " --conf spark.pyspark.python=./environment/bin/python"
+    result = run(*submit, *shipping.split(), JOB, *FLAGS.split(), "--num-threads", 2)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert total(load("model"), "tokens") == SMALL.rows.size
+
+
+def test_a_killed_driver_resumes_on_a_smaller_cluster(submit, bundle, here):
+    flags = f"{FLAGS} --num-partitions 3 --rounds-per-epoch 10 --checkpoint-dir saved"
+    job = ["--py-files", bundle, JOB, *flags.split(), "--checkpoint-interval", "2"]
+    manifest = here / "saved" / "checkpoint.json"
+    with subprocess.Popen([*submit, *job], start_new_session=True) as first:
+        wait_for(lambda: manifest.exists() and json.loads(manifest.read_text())["rounds"], first)
+        os.killpg(first.pid, signal.SIGKILL)
+    assert not (here / "model").exists()
+
+    result = run(*submit, "--total-executor-cores", 1, *job)
+    assert "resuming after round" in result.stdout, result.stdout + result.stderr
+    expected = fit_here(SMALL_ROWS, negative=2, numPartitions=3, roundsPerEpoch=10)
+    assert_same_bits(load("model"), expected)
+
+
+@pytest.mark.parametrize(
+    ("words", "limits"),
+    [
+        (125_000, "--conf spark.rpc.message.maxSize=2 --conf spark.driver.maxResultSize=16m"),
+        pytest.param(3_000_000, "", marks=pytest.mark.full),
+    ],
+    ids=["tight limits", "three million words"],
+)
+def test_sparks_size_limits_do_not_cap_the_model(submit, bundle, here, words, limits):
+    result = run(*submit, *limits.split(), "--py-files", bundle, HERE / "large_driver.py", here, words)
+    assert result.returncode == 0, result.stdout + result.stderr
+    count, column_total = json.loads(result.stdout.rpartition("RESULT")[2])
+    matrix = Vectors.load("model").matrix
+    assert (count, matrix.shape) == (words, (words, 100))
+    assert column_total == pytest.approx(abs(matrix[:, 99]).sum(dtype=np.float64))
+    assert load("model").negative_weights.any(axis=1).all()
+
+
+@pytest.fixture(scope="module")
+def after_faults(cluster, submit, bundle, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faults")
+    (folder / "corpus.txt").write_text(SMALL.text())
+    speculation = {
+        "speculation": "true",
+        "speculation.quantile": 0.5,
+        "speculation.multiplier": 1.5,
+        "speculation.minTaskRuntime": "3s",
+        "speculation.efficiency.enabled": "false",
+        "locality.wait": 0,
+    }
+    settings = [f"--conf=spark.{name}={value}" for name, value in speculation.items()]
+    job = [HERE / "faulty_driver.py", folder, cluster.folder, json.dumps(PARAMS)]
+    with subprocess.Popen([*submit, *settings, "--py-files", bundle, *job], cwd=folder) as driver:
+        try:
+            wait_for((folder / "wants-worker").exists, driver)
+            cluster.add_worker(host="127.0.0.4")
+            assert driver.wait(600) == 0
+        finally:
+            driver.kill()
+    return folder
+
+
+@pytest.mark.parametrize("fault", ["fail", "kill_worker", "kill_executor", "straggle"])
+def test_a_fault_changes_no_bit(after_faults, fault):
+    assert (after_faults / f"{fault}.again").exists(), "the task was never run again"
+    model = load(after_faults / fault)
+    assert_same_bits(model, fit_here(SMALL_ROWS, **PARAMS))
+    assert total(model, "tokens") == SMALL.rows.size
+
+
+def test_a_late_executor_catches_up(after_faults):
+    *rounds, _ = json.loads((after_faults / "files.json").read_text())
+    assert rounds[-1]["hosts"] == rounds[11]["hosts"] + 1
+    assert 0 < rounds[11]["base"] < 11, "it should need both a base and updates"
+    expected = fit_here(SMALL_ROWS, **{**PARAMS, "roundsPerEpoch": 22})
+    assert_same_bits(load(after_faults / "late_executor"), expected)
+
+
+def test_files_are_released_as_the_fit_goes_on(after_faults):
+    *rounds, end = json.loads((after_faults / "files.json").read_text())
+    assert len(rounds) == 22
+    assert max(r["shuffles"] for r in rounds) <= rounds[0]["shuffles"] + 2
+    assert max(r["broadcasts"] for r in rounds) <= rounds[0]["broadcasts"] + 9
+    assert end["hosts"] <= rounds[0]["hosts"]

@@ -1,0 +1,64 @@
+import os
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks import corpora
+from sparkw2v.formats.checkpoint import CheckpointFolder
+from sparkw2v.formats.folder import ArrowFolder
+from sparkw2v.word2vec.fit import fit
+from sparkw2v.word2vec.local import LocalEngine
+from sparkw2v.word2vec.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+JOB = ROOT / "jobs" / "train_word2vec.py"
+
+MODES = {
+    "skipgram-tree": {},
+    "skipgram-negatives": {"negative": 5},
+    "cbow-tree": {"architecture": "cbow"},
+    "cbow-negatives": {"architecture": "cbow", "negative": 5},
+}
+
+SMALL = corpora.topical(words=200, topics=10, rows=4000, length=12, purity=0.8)
+SMALL_ROWS = [line.split() for line in SMALL.text().splitlines()]
+
+
+def fit_here(rows, cores=2, engine=LocalEngine, **params):
+    """A fit with no Spark, on one thread a replica unless `params` say otherwise."""
+    settings = Settings.from_params({"numThreads": 1, "vectorSize": 16, **params})
+    checkpoint = None
+    if settings.checkpoint_dir:
+        checkpoint = CheckpointFolder(ArrowFolder(settings.checkpoint_dir), settings)
+    batch = rows if isinstance(rows, pa.Array) else pa.array(rows, pa.list_(pa.string()))
+    with closing(engine([batch], cores)) as running:
+        return fit(settings, running, checkpoint)
+
+
+def recovery(corpus, model):
+    return corpus.recovery(model.vocabulary.words.to_pylist(), model.vectors)
+
+
+def assert_same_bits(model, other):
+    assert model.vocabulary.words.equals(other.vocabulary.words)
+    np.testing.assert_array_equal(model.vocabulary.counts, other.vocabulary.counts)
+    for name in ("vectors", "tree", "tree_weights", "negative_weights"):
+        np.testing.assert_array_equal(getattr(model, name), getattr(other, name), err_msg=name)
+
+
+def total(model, figure):
+    return sum(record[figure] for record in model.training["rounds"])
+
+
+def run(*command, env=None, **options):
+    return subprocess.run(
+        [str(part) for part in command],
+        capture_output=True,
+        text=True,
+        timeout=900,
+        env={**os.environ, **(env or {})},
+        **options,
+    )

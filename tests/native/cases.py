@@ -1,0 +1,64 @@
+"""Small training problems, and the check of a result against the oracle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkw2v.native.matrices import padded
+from sparkw2v.native.training import Objective, Replica, Trainer
+from sparkw2v.word2vec.objective import build_objective
+from sparkw2v.word2vec.settings import Settings
+from tests import oracle
+
+SIZES = (1, 7, 102, 300)
+OBJECTIVES = {
+    "skipgram-tree": {},
+    "skipgram-negatives": {"negative": 5, "sample": 0.02},
+    "skipgram-both-wide": {"negative": 8, "hs": True, "window_size": 13, "window_type": "fixed"},
+    "cbow-tree": {"architecture": "cbow", "sample": 0.02},
+    "cbow-negatives-exact": {"architecture": "cbow", "negative": 5, "cbow_gradient": "exact"},
+    "cbow-both-wide": {"architecture": "cbow", "negative": 2, "hs": True, "window_size": 20},
+}
+STREAM, RATES = 2**63 + 12345, (0.05, 0.03)
+
+
+@dataclass
+class Case:
+    objective: Objective
+    weights: np.ndarray
+    sentences: list[list[int]]
+
+    @classmethod
+    def of(cls, size, counts=None, lengths=(30, 0, 1, 2, 140, 9), **settings):
+        random = np.random.default_rng(size)
+        counts = 3000 // np.arange(1, 61) ** 2 + 1 if counts is None else np.array(counts)
+        objective = build_objective(Settings(vector_size=size, **settings), counts)
+        weights = random.normal(0, 0.7 / size**0.25, (objective.rows, size)).astype(np.float32)
+        words = len(counts)
+        sentences = [(words * random.random(n) ** 2).astype(int).tolist() for n in lengths]
+        return cls(objective, weights, sentences)
+
+    @property
+    def text(self):
+        tokens = np.array([word for sentence in self.sentences for word in sentence], np.int32)
+        return tokens, np.array([len(sentence) for sentence in self.sentences], np.int64)
+
+    def run_kernel(self, rates=RATES):
+        replica = Replica(self.objective, padded(self.weights))
+        trainer = Trainer(replica)
+        tally = trainer.train(*self.text, STREAM, *rates)
+        np.testing.assert_array_equal(replica.base, padded(self.weights))
+        return replica.copies, replica.slots, trainer.usage, tally
+
+    def check(self, copies, slots, usage, tally, rates=RATES):
+        size = self.objective.size
+        expected, expected_usage, expected_tally = oracle.train(
+            self.objective, self.weights, self.sentences, STREAM, *rates
+        )
+        trained = np.where(slots[:, None] != 0, copies[slots, :size], self.weights)
+        np.testing.assert_allclose(trained, expected, atol=2e-4)
+        np.testing.assert_allclose(usage[slots], expected_usage, rtol=1e-3, atol=1e-7)
+        np.testing.assert_array_equal(usage[slots] > 0, expected_usage > 0)
+        np.testing.assert_allclose(tally[0], expected_tally[0], rtol=1e-4)
+        assert tuple(tally[1:]) == expected_tally[1:]
+        assert not copies[:, size:].any(), "the padding must stay zero"

@@ -1,0 +1,48 @@
+"""The oracle's steps are the gradients of its losses."""
+
+import numpy as np
+import pytest
+
+from sparkw2v.native.tables import huffman_parents
+from tests import oracle
+
+INPUTS, OUTPUTS, SIGNS = [0, 1, 2], [3, 4, 5, 6], np.array([1, -1, -1, 1])
+
+
+@pytest.fixture
+def weights():
+    return np.random.default_rng(0).normal(size=(7, 5))
+
+
+def finite_differences(function, weights):
+    gradient = np.zeros_like(weights)
+    for index in np.ndindex(weights.shape):
+        nudge = np.zeros_like(weights)
+        nudge[index] = 1e-6
+        gradient[index] = (function(weights + nudge) - function(weights - nudge)) / 2e-6
+    return gradient
+
+
+def test_skipgram_descends_its_loss(weights):
+    gradient = finite_differences(lambda w: oracle.loss(w[INPUTS], w[OUTPUTS], SIGNS), weights)
+    after = weights.copy()
+    oracle.skipgram_step(after, np.zeros(7), INPUTS, OUTPUTS, SIGNS, 0.1)
+    np.testing.assert_allclose(after, weights - 0.1 * gradient, atol=1e-8)
+
+
+@pytest.mark.parametrize(("exact", "input_factor"), [(True, 1), (False, len(INPUTS))])
+def test_cbow_descends_its_loss(weights, exact, input_factor):
+    gradient = finite_differences(lambda w: oracle.cbow_loss(w[INPUTS], w[OUTPUTS], SIGNS), weights)
+    gradient[INPUTS] *= input_factor
+    after = weights.copy()
+    oracle.cbow_step(after, np.zeros(7), INPUTS, OUTPUTS, SIGNS, 0.1, exact)
+    np.testing.assert_allclose(after, weights - 0.1 * gradient, atol=1e-8)
+
+
+def test_the_loss_along_a_path_is_the_log_of_a_probability(weights):
+    parents = huffman_parents(np.array([9, 5, 5, 2, 1, 1]))
+    total = 0
+    for word in range(6):
+        nodes, turns = np.array(list(oracle.path(parents, word))).T
+        total += np.exp(-oracle.loss(weights[-1:], weights[nodes], 1 - 2 * turns))
+    assert total == pytest.approx(1)

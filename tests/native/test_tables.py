@@ -1,0 +1,49 @@
+import heapq
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from sparkw2v.native.index import WordIndex
+from sparkw2v.native.tables import alias_table, huffman_parents, is_tree
+from tests import oracle
+
+
+@given(st.lists(st.integers(1, 2**40), min_size=1, max_size=60))
+@example([3_000_000_000] * 3 + [1, 2**33])
+def test_the_tree_is_an_optimal_prefix_code(counts):
+    parents = huffman_parents(np.array(counts))
+    codes = [[turn for _, turn in oracle.path(parents, w)][::-1] for w in range(len(counts))]
+    heap, least = sorted(counts), 0
+    while len(heap) > 1:
+        joined = heapq.heappop(heap) + heapq.heappop(heap)
+        least += joined
+        heapq.heappush(heap, joined)
+    assert is_tree(parents)
+    assert sum(count * len(code) for count, code in zip(counts, codes, strict=True)) == least
+    assert not any(a is not b and a == b[: len(a)] for a in codes for b in codes)
+
+
+@given(st.lists(st.floats(1e-12, 3e9), min_size=1, max_size=60))
+def test_the_alias_table_draws_in_proportion(weights):
+    weights = np.array(weights)
+    thresholds, aliases = alias_table(weights).T
+    own = thresholds / 2**32
+    chances = (own + np.bincount(aliases, 1 - own, len(weights))) / len(weights)
+    np.testing.assert_allclose(chances, weights / weights.sum(), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "kind"),
+    [(st.text(max_size=3), pa.string()), (st.integers(-(2**63), 2**63 - 1), pa.int64())],
+)
+@given(data=st.data())
+def test_the_index_agrees_with_a_dict(tokens, kind, data):
+    words = data.draw(st.lists(tokens, unique=True, min_size=1))
+    queries = data.draw(st.lists(st.sampled_from(words) | tokens | st.none()))
+    # Slices, whose buffers do not start at their first value.
+    index = WordIndex(pa.array([words[0], *words], kind)[1:])
+    found = index.find(pa.array([None, *queries], kind)[1:])
+    assert found.tolist() == [words.index(q) if q in words else -1 for q in queries]

@@ -1,0 +1,129 @@
+"""What the kernel must compute, in plain NumPy and float64."""
+
+import numpy as np
+
+from sparkw2v.native.tables import NO_PARENT
+
+TILE_INPUTS, TILE_OUTPUTS = 10, 6
+POOL_WINDOWS, POOL_PASSES = 24, 4
+
+
+def loss(inputs, outputs, signs):
+    """Every input against every output. A sign is +1 for label 1, and -1 for label 0."""
+    return np.logaddexp(0, -signs * (inputs @ outputs.T)).sum()
+
+
+def errors(inputs, outputs, signs):
+    """label - p for every pair: minus the derivative of the loss by the pair's score."""
+    return signs / (1 + np.exp(signs * (inputs @ outputs.T)))
+
+
+def cbow_loss(context, outputs, signs):
+    return loss(context.mean(axis=0, keepdims=True), outputs, signs)
+
+
+def skipgram_step(weights, usage, inputs, outputs, signs, rate):
+    before = weights[outputs]
+    steps = rate * errors(weights[inputs], before, signs)
+    change = np.zeros_like(before)
+    for row, step in zip(inputs, steps, strict=True):  # a repeated input sees its first update
+        change += np.outer(step, weights[row])
+        weights[row] += step @ before
+    np.add.at(weights, outputs, change)
+    np.add.at(usage, inputs, abs(steps).sum(axis=1) / 2)
+    np.add.at(usage, outputs, abs(steps).sum(axis=0) / 2)
+
+
+def cbow_step(weights, usage, inputs, outputs, signs, rate, exact):
+    """Returns the loss, which each tile of outputs tallies as it comes to them."""
+    hidden = weights[inputs].mean(axis=0, keepdims=True)
+    correction, used, total = 0, 0, 0
+    for at in range(0, len(outputs), TILE_OUTPUTS):
+        rows, tile_signs = outputs[at : at + TILE_OUTPUTS], signs[at : at + TILE_OUTPUTS]
+        total += cbow_loss(weights[inputs], weights[rows], tile_signs)
+        steps = rate * errors(hidden, weights[rows], tile_signs)
+        correction += steps @ weights[rows]
+        used += abs(steps).sum() / 2
+        np.add.at(weights, rows, steps.T @ hidden)
+        np.add.at(usage, rows, abs(steps[0]) / 2)
+    share = 1 / len(inputs) if exact else 1
+    np.add.at(weights, inputs, share * correction)
+    np.add.at(usage, inputs, share * used)
+    return total
+
+
+def random_numbers(state):
+    while True:
+        state = z = (state + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        yield z ^ z >> 31
+
+
+def negatives(objective, random):
+    while True:
+        pool = []
+        for _ in range(objective.negatives * POOL_WINDOWS + 1):
+            word, rest = divmod(next(random) * objective.words, 2**64)
+            threshold, alias = objective.noise[word].tolist()
+            pool.append(word if rest >> 32 < threshold else alias)
+        yield from pool * POOL_PASSES
+
+
+def path(parents, word):
+    """(node, turn) from the word up to the root."""
+    words, link = (len(parents) + 1) // 2, int(parents[word])
+    while link != NO_PARENT:
+        yield link >> 1, link & 1
+        link = int(parents[words + (link >> 1)])
+
+
+def targets(objective, word, noise):
+    found = []
+    if objective.parents is not None:
+        found += [(objective.words + n, 1 - 2 * turn) for n, turn in path(objective.parents, word)]
+    if objective.negatives:
+        offset = objective.rows - objective.words
+        drawn = [next(noise) for _ in range(objective.negatives)]
+        found += [(offset + word, 1)] + [(offset + other, -1) for other in drawn if other != word]
+    return [row for row, _ in found], np.array([sign for _, sign in found])
+
+
+def train(objective, weights, sentences, stream, first_rate, last_rate):
+    """Returns the new weights, each row's usage, and the tally that the kernel returns."""
+    weights, usage = weights.astype(np.float64), np.zeros(len(weights))
+    random = random_numbers(stream)
+    noise = negatives(objective, random)
+    slope = (last_rate - first_rate) / sum(map(len, sentences))
+    total = examples = predictions = kept = read = 0
+    for sentence in sentences:
+        keep = objective.keep
+        words = [w for w in sentence if keep is None or next(random) >> 32 <= keep[w]]
+        for centre, word in enumerate(words if len(words) > 1 else []):
+            rate = first_rate + slope * (read + centre * len(sentence) / len(words))
+            radius = objective.window
+            if not objective.fixed_window:
+                radius = 1 + ((next(random) >> 32) * radius >> 32)
+            context = words[max(centre - radius, 0) : centre] + words[centre + 1 :][:radius]
+            if objective.cbow:
+                outputs, signs = targets(objective, word, noise)
+                exact = objective.exact_cbow_gradient
+                total += cbow_step(weights, usage, context, outputs, signs, rate, exact)
+                examples, predictions = examples + 1, predictions + len(outputs)
+                continue
+            for start in range(0, len(context), TILE_INPUTS):
+                inputs = context[start : start + TILE_INPUTS]
+                outputs, signs = targets(objective, word, noise)
+                for at in range(0, len(outputs), TILE_OUTPUTS):
+                    tile = outputs[at : at + TILE_OUTPUTS], signs[at : at + TILE_OUTPUTS]
+                    total += loss(weights[inputs], weights[tile[0]], tile[1])
+                    skipgram_step(weights, usage, inputs, *tile, rate)
+                examples += len(inputs)
+                predictions += len(inputs) * len(outputs)
+        read, kept = read + len(sentence), kept + len(words)
+    return weights, usage, (total, examples, predictions, kept)
+
+
+def damped(sums, usage, replicas, basis, curvatures):
+    x, k = usage[:, None] * curvatures + 1e-12, replicas[:, None]
+    return (sums @ basis * np.expm1(-x) / (k * np.expm1(-x / k))) @ basis.T
