@@ -22,19 +22,19 @@ def cbow_loss(context, outputs, signs):
     return loss(context.mean(axis=0, keepdims=True), outputs, signs)
 
 
-def skipgram_step(weights, usage, inputs, outputs, signs, rate):
+def skipgram_step(weights, usage, paces, inputs, outputs, signs, rate):
     before = weights[outputs]
     steps = rate * errors(weights[inputs], before, signs)
     change = np.zeros_like(before)
     for row, step in zip(inputs, steps, strict=True):  # a repeated input sees its first update
         change += np.outer(step, weights[row])
         weights[row] += step @ before
-    np.add.at(weights, outputs, change)
+    np.add.at(weights, outputs, paces[outputs, None] * change)
     np.add.at(usage, inputs, abs(steps).sum(axis=1) / 2)
-    np.add.at(usage, outputs, abs(steps).sum(axis=0) / 2)
+    np.add.at(usage, outputs, paces[outputs] * abs(steps).sum(axis=0) / 2)
 
 
-def cbow_step(weights, usage, inputs, outputs, signs, rate, exact):
+def cbow_step(weights, usage, paces, inputs, outputs, signs, rate, exact):
     """Returns the loss, which each tile of outputs tallies as it comes to them."""
     hidden = weights[inputs].mean(axis=0, keepdims=True)
     correction, used, total = 0, 0, 0
@@ -44,8 +44,8 @@ def cbow_step(weights, usage, inputs, outputs, signs, rate, exact):
         steps = rate * errors(hidden, weights[rows], tile_signs)
         correction += steps @ weights[rows]
         used += abs(steps).sum() / 2
-        np.add.at(weights, rows, steps.T @ hidden)
-        np.add.at(usage, rows, abs(steps[0]) / 2)
+        np.add.at(weights, rows, paces[rows, None] * steps.T @ hidden)
+        np.add.at(usage, rows, paces[rows] * abs(steps[0]) / 2)
     share = 1 / len(inputs) if exact else 1
     np.add.at(weights, inputs, share * correction)
     np.add.at(usage, inputs, share * used)
@@ -92,6 +92,9 @@ def targets(objective, word, noise):
 def train(objective, weights, sentences, stream, first_rate, last_rate):
     """Returns the new weights, each row's usage, and the tally that the kernel returns."""
     weights, usage = weights.astype(np.float64), np.zeros(len(weights))
+    paces = np.ones(len(weights))
+    if objective.paces is not None:
+        paces[objective.words : 2 * objective.words - 1] = objective.paces
     random = random_numbers(stream)
     noise = negatives(objective, random)
     slope = (last_rate - first_rate) / sum(map(len, sentences))
@@ -108,7 +111,7 @@ def train(objective, weights, sentences, stream, first_rate, last_rate):
             if objective.cbow:
                 outputs, signs = targets(objective, word, noise)
                 exact = objective.exact_cbow_gradient
-                total += cbow_step(weights, usage, context, outputs, signs, rate, exact)
+                total += cbow_step(weights, usage, paces, context, outputs, signs, rate, exact)
                 examples, predictions = examples + 1, predictions + len(outputs)
                 continue
             for start in range(0, len(context), TILE_INPUTS):
@@ -117,7 +120,7 @@ def train(objective, weights, sentences, stream, first_rate, last_rate):
                 for at in range(0, len(outputs), TILE_OUTPUTS):
                     tile = outputs[at : at + TILE_OUTPUTS], signs[at : at + TILE_OUTPUTS]
                     total += loss(weights[inputs], weights[tile[0]], tile[1])
-                    skipgram_step(weights, usage, inputs, *tile, rate)
+                    skipgram_step(weights, usage, paces, inputs, *tile, rate)
                 examples += len(inputs)
                 predictions += len(inputs) * len(outputs)
         read, kept = read + len(sentence), kept + len(words)

@@ -27,7 +27,7 @@ class ReplicaStruct(c.Structure):
 
 class ObjectiveStruct(c.Structure):
     _fields_ = (
-        *((name, c.c_void_p) for name in ("keep", "parents", "noise")),
+        *((name, c.c_void_p) for name in ("keep", "parents", "paces", "noise")),
         *((name, c.c_int64) for name in ("words", "size", "tree_offset", "negative_offset")),
         *((name, c.c_int64) for name in ("negatives", "window")),
         *((name, c.c_int32) for name in ("fixed_window", "cbow", "exact_cbow_gradient")),
@@ -94,6 +94,7 @@ def library() -> c.CDLL:
         raise Sparkw2vError("the native kernel is from another version; reinstall sparkw2v")
     loaded.w2v_cpu_supports.argtypes = [c.c_char_p]
     loaded.w2v_build_huffman.argtypes = [_BUFFER, _BUFFER, _COUNT, _BUFFER]
+    loaded.w2v_sum_up_tree.argtypes = [_BUFFER, _COUNT, _BUFFER]
     loaded.w2v_build_alias.argtypes = [_BUFFER, _COUNT, _BUFFER]
     loaded.w2v_index_words.argtypes = [_WORDS, _BUFFER, _COUNT]
     loaded.w2v_find_words.argtypes = [_WORDS, _BUFFER, _COUNT, _WORDS, _BUFFER]

@@ -37,6 +37,18 @@ def is_tree(parents: NDArray[np.uint32]) -> bool:
     )
 
 
+def sum_up_tree(parents: NDArray[np.uint32], per_word: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each inner node, the sum over the words below it."""
+    words = _word_count(per_word)
+    links = address(parents, np.uint32, (2 * words - 1,))
+    if not is_tree(parents):
+        raise ValueError("the parent links do not form a tree")
+    totals = np.zeros(len(parents))
+    totals[:words] = per_word
+    library().w2v_sum_up_tree(links, words, totals.ctypes.data)
+    return totals[words:]
+
+
 def alias_table(weights: NDArray[np.float64]) -> NDArray[np.uint32]:
     """Rows of (threshold, alias) that draw each word in proportion to its weight."""
     words = _word_count(weights)

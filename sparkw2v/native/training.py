@@ -1,6 +1,7 @@
 """The training kernel: an objective, a replica to train, and one tally per thread."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,8 @@ class Objective:
     negatives: int = 0
     keep: NDArray[np.uint32] | None = None
     parents: NDArray[np.uint32] | None = None
+    paces: Floats | None = None
+    """For each inner node of the tree, the share of its gradient step that it takes."""
     noise: NDArray[np.uint32] | None = None
 
     @property
@@ -33,8 +36,8 @@ class Objective:
         return self.words * (1 + (self.parents is not None) + (self.negatives > 0))
 
     def checked(self) -> abi.ObjectiveStruct:
-        def table(array: NDArray[np.uint32] | None, *shape: int) -> int | None:
-            return None if array is None else abi.address(array, np.uint32, shape)
+        def table(array: NDArray[Any] | None, *shape: int, kind: type = np.uint32) -> int | None:
+            return None if array is None else abi.address(array, kind, shape)
 
         words = self.words
         if not (0 < words <= MAX_WORDS and self.size > 0 and 0 < self.window < 2**31):
@@ -42,6 +45,7 @@ class Objective:
         struct = abi.ObjectiveStruct(
             keep=table(self.keep, words),
             parents=table(self.parents, 2 * words - 1),
+            paces=table(self.paces, words - 1, kind=np.float32),
             noise=table(self.noise, words, 2),
             words=words,
             size=self.size,
@@ -53,8 +57,8 @@ class Objective:
             cbow=self.cbow,
             exact_cbow_gradient=self.exact_cbow_gradient,
         )
-        if self.parents is not None and not is_tree(self.parents):
-            raise ValueError("the parent links do not form a tree")
+        if self.parents is not None and (self.paces is None or not is_tree(self.parents)):
+            raise ValueError("the parent links do not form a tree, or have no paces")
         if self.negatives > 0 and (self.noise is None or self.noise[:, 1].max() >= words):
             raise ValueError("the noise table is missing or names a word outside the vocabulary")
         return struct

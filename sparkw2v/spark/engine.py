@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from pyspark import RDD
 from pyspark.sql import DataFrame
@@ -13,6 +14,7 @@ from sparkw2v.native.matrices import Floats
 from sparkw2v.native.training import Objective
 from sparkw2v.spark import cluster
 from sparkw2v.spark.corpus import SparkCorpus
+from sparkw2v.spark.parcels import by_reference
 from sparkw2v.spark.relay import Relay, Supply
 from sparkw2v.spark.worker import settle_in
 from sparkw2v.text.runs import Run, joined
@@ -80,7 +82,8 @@ class SparkEngine:
         wave = max(self._budget // most_each, 1)
 
         def merge(caution: float) -> Merged:
-            task, merged = partial(_merge_task, plan, caution), Merged([], Tally())
+            task = partial(_merge_task, plan, caution, supply.shared_folder)
+            merged = Merged([], Tally())
             for first in range(0, plan.reducers, wave):  # later jobs reuse the first's shuffle
                 reducers = list(range(plan.reducers)[first : first + wave])
                 merged = sum(self._context.runJob(shuffled, task, reducers), merged)
@@ -104,9 +107,13 @@ def _train_task(
     supply: Supply, round_: Round, partition: int, pieces: Iterable[bytes]
 ) -> Iterator[Message]:
     settle_in()
-    return train_partition(supply.plan, *supply.model(), round_, partition, joined(pieces))
+    messages = train_partition(supply.plan, *supply.model(), round_, partition, joined(pieces))
+    for key, values in messages:
+        yield key, by_reference(values, supply.shared_folder)
 
 
-def _merge_task(plan: Plan, caution: float, messages: Iterable[Message]) -> list[Merged]:
+def _merge_task(
+    plan: Plan, caution: float, shared_folder: Path | None, messages: Iterable[Message]
+) -> list[Merged]:
     settle_in()
-    return [merge_messages(plan, caution, messages)]
+    return [by_reference(merge_messages(plan, caution, messages), shared_folder)]

@@ -16,7 +16,7 @@ from pyspark import Broadcast, SparkContext, SparkFiles
 from sparkw2v.native.matrices import Floats, zeros
 from sparkw2v.native.merging import add
 from sparkw2v.native.training import Objective
-from sparkw2v.spark import cluster, host
+from sparkw2v.spark import cluster, host, parcels
 from sparkw2v.word2vec.messages import Change
 from sparkw2v.word2vec.objective import initialise
 from sparkw2v.word2vec.plan import Plan
@@ -84,7 +84,7 @@ class Relay:
     def __init__(self, context: SparkContext, fit_id: str, plan: Plan, objective: Objective) -> None:
         self._context = context
         self._update_bytes = 0
-        supply = Supply(fit_id, plan, replace(objective, keep=None, parents=None, noise=None))
+        supply = Supply(fit_id, plan, host.without_tables(objective))
         if cluster.is_local(context):
             folder = Path(SparkFiles.getRootDirectory()) / f"sparkw2v-{fit_id}"
             self.supply = replace(supply, shared_folder=folder)
@@ -99,6 +99,7 @@ class Relay:
         """`changes` have been added to `weights`; None says that any row may differ."""
         supply = self.supply
         if supply.shared_folder:
+            parcels.discard(supply.shared_folder)
             return
         self._update_bytes += sum(change.nbytes for change in changes or ())
         if changes is None or self._update_bytes > _UPDATE_BYTES_PER_BASE * supply.plan.model_bytes:

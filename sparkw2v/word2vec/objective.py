@@ -4,17 +4,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkw2v.native.matrices import Floats
-from sparkw2v.native.tables import alias_table, huffman_parents
+from sparkw2v.native.tables import alias_table, huffman_parents, sum_up_tree
 from sparkw2v.native.training import Objective
 from sparkw2v.text.hashing import stream
 from sparkw2v.word2vec.settings import Settings
 from sparkw2v.word2vec import knobs
 
 
+# A tree node slows down once a fit visits it this often, or for this share of its tokens.
+_BUSY_VISITS, _BUSY_SHARE = 10_000, 1 / 2000
+
+
 def build_objective(settings: Settings, counts: NDArray[np.int64]) -> Objective:
-    keep = None
-    if settings.sample:
-        keep = (keep_chances(counts, settings.sample) * (2**32 - 1)).astype(np.uint32)
+    chances = keep_chances(counts, settings.sample)
+    keep = (chances * (2**32 - 1)).astype(np.uint32) if settings.sample else None
+    parents = paces = None
+    if settings.uses_tree:
+        parents = huffman_parents(counts)
+        paces = _paces(parents, chances * counts * max(settings.max_iter, 1))
     noise = None
     if settings.negative:
         # In logarithms, so that no exponent overflows.
@@ -30,9 +37,17 @@ def build_objective(settings: Settings, counts: NDArray[np.int64]) -> Objective:
         exact_cbow_gradient=settings.cbow_gradient == "exact",
         negatives=settings.negative,
         keep=keep,
-        parents=huffman_parents(counts) if settings.uses_tree else None,
+        parents=parents,
+        paces=paces,
         noise=noise,
     )
+
+
+def _paces(parents: NDArray[np.uint32], word_visits: NDArray[np.float64]) -> Floats:
+    """Nodes near the root have seen enough within moments. At the full rate they then only
+    jitter, and every vector follows them. So they slow down as AdaGrad would have them."""
+    busy = max(_BUSY_VISITS, _BUSY_SHARE * word_visits.sum())
+    return np.sqrt(busy / np.maximum(sum_up_tree(parents, word_visits), busy)).astype(np.float32)
 
 
 def keep_chances(counts: NDArray[np.int64], sample: float) -> NDArray[np.float64]:

@@ -82,5 +82,5 @@ class Plan:
     @property
     def block_rows(self) -> int:
         """Rows that travel together. A few blocks a reducer even out its share of hot rows."""
-        balanced = max(self.rows // (4 * self.partitions), 4096)
+        balanced = max(self.rows // (4 * self.partitions), 16_384)
         return max(min(balanced, self.result_bytes // 8 // self.change_bytes), 1)

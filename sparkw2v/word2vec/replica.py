@@ -79,8 +79,8 @@ def _train(
                 run.tokens,
                 run.lengths,
                 stream(settings.seed, epoch, run.turn, partition),
-                learning_rate(settings, step / steps),
-                learning_rate(settings, (step + 1) / steps),
+                learning_rate(settings, plan.partitions, step / steps),
+                learning_rate(settings, plan.partitions, (step + 1) / steps),
             )
             seconds = (time.perf_counter() - start) / plan.threads
             tally = Tally(loss, examples, predictions, len(run.tokens), kept, seconds)

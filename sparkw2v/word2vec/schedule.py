@@ -43,7 +43,7 @@ def choose_rounds(settings: Settings, partitions: int, thread_tokens: int) -> tu
         return (0, 0) if thread_tokens < _LONGEST_ROUND_TOKENS // 10 else (least, least)
     if knobs.R1: return knobs.R1, knobs.R2
     doublings = math.log2(partitions)
-    first, later = round(4 + 4 * doublings), round(1 + doublings)
+    first, later = round(4 * doublings), round(doublings)
     return max(first, least), max(later, least)
 
 
@@ -63,6 +63,7 @@ def lay_out_rounds(
     return [Round(number, *span) for number, span in enumerate(spans)]
 
 
-def learning_rate(settings: Settings, progress: float) -> float:
+def learning_rate(settings: Settings, partitions: int, progress: float) -> float:
     """One straight line over the whole fit, as `progress` goes from 0 to 1."""
-    return knobs.GAIN * settings.step_size * max(1 - progress, _LEAST_RATE)
+    gain = knobs.GAIN if partitions > 1 else 1
+    return gain * settings.step_size * max(1 - progress, _LEAST_RATE)

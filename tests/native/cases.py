@@ -31,7 +31,7 @@ class Case:
     @classmethod
     def of(cls, size, counts=None, lengths=(30, 0, 1, 2, 140, 9), **settings):
         random = np.random.default_rng(size)
-        counts = 3000 // np.arange(1, 61) ** 2 + 1 if counts is None else np.array(counts)
+        counts = 300_000 // np.arange(1, 61) ** 2 + 1 if counts is None else np.array(counts)
         objective = build_objective(Settings(vector_size=size, **settings), counts)
         weights = random.normal(0, 0.7 / size**0.25, (objective.rows, size)).astype(np.float32)
         words = len(counts)

@@ -20,6 +20,7 @@ int main(void) {
     w2v_objective *objective = take();
     objective->keep = take();
     objective->parents = take();
+    objective->paces = take();
     objective->noise = take();
     w2v_text *text = take();
     text->tokens = take();

@@ -48,7 +48,7 @@ def test_neon_matches_the_oracle(neon_command, name, size):
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(size, size)))[0]
     curvatures = np.linspace(0.1, 2, size)
     arrays = [
-        *(objective.checked(), objective.keep, objective.parents, objective.noise),
+        *(objective.checked(), objective.keep, objective.parents, objective.paces, objective.noise),
         *(TextStruct(None, None, len(tokens), len(lengths), STREAM, *RATES), tokens, lengths),
         *(np.array(base.shape), base, np.arange(rows, dtype=np.uint32), usage, replicas),
         *(padded(basis), padded(basis.T), padded(curvatures[None])),

@@ -26,7 +26,7 @@ def finite_differences(function, weights):
 def test_skipgram_descends_its_loss(weights):
     gradient = finite_differences(lambda w: oracle.loss(w[INPUTS], w[OUTPUTS], SIGNS), weights)
     after = weights.copy()
-    oracle.skipgram_step(after, np.zeros(7), INPUTS, OUTPUTS, SIGNS, 0.1)
+    oracle.skipgram_step(after, np.zeros(7), np.ones(7), INPUTS, OUTPUTS, SIGNS, 0.1)
     np.testing.assert_allclose(after, weights - 0.1 * gradient, atol=1e-8)
 
 
@@ -35,7 +35,7 @@ def test_cbow_descends_its_loss(weights, exact, input_factor):
     gradient = finite_differences(lambda w: oracle.cbow_loss(w[INPUTS], w[OUTPUTS], SIGNS), weights)
     gradient[INPUTS] *= input_factor
     after = weights.copy()
-    oracle.cbow_step(after, np.zeros(7), INPUTS, OUTPUTS, SIGNS, 0.1, exact)
+    oracle.cbow_step(after, np.zeros(7), np.ones(7), INPUTS, OUTPUTS, SIGNS, 0.1, exact)
     np.testing.assert_allclose(after, weights - 0.1 * gradient, atol=1e-8)
 
 

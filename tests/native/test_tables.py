@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sparkw2v.native.index import WordIndex
-from sparkw2v.native.tables import alias_table, huffman_parents, is_tree
+from sparkw2v.native.tables import alias_table, huffman_parents, is_tree, sum_up_tree
 from tests import oracle
 
 
@@ -23,6 +23,7 @@ def test_the_tree_is_an_optimal_prefix_code(counts):
         heapq.heappush(heap, joined)
     assert is_tree(parents)
     assert sum(count * len(code) for count, code in zip(counts, codes, strict=True)) == least
+    assert sum_up_tree(parents, np.array(counts, float)).sum() == least
     assert not any(a is not b and a == b[: len(a)] for a in codes for b in codes)
 
 

@@ -34,6 +34,7 @@ typedef struct {
 typedef struct {
     const uint32_t *keep;    /* [words]: chance to survive subsampling, out of 2^32; or NULL */
     const uint32_t *parents; /* [2 words - 1]: leaves, then inner nodes; or NULL */
+    const float *paces;      /* [words - 1]: how much of its step each inner node takes */
     const w2v_bucket *noise; /* [words]; NULL when negatives is 0 */
     int64_t words;
     int64_t size; /* floats in a vector, before padding */
@@ -80,6 +81,8 @@ W2V_EXPORT int w2v_cpu_supports(const char *isa);
 /* `rising` lists the words by rising count. Fills parents[2 words - 1]. */
 W2V_EXPORT w2v_status w2v_build_huffman(const int64_t *counts, const int64_t *rising, int64_t words,
                                         uint32_t *parents);
+/* totals[2 words - 1] comes with the leaves' values; each inner node gets the sum below it. */
+W2V_EXPORT void w2v_sum_up_tree(const uint32_t *parents, int64_t words, double *totals);
 /* `shares` has mean 1, and is used up. */
 W2V_EXPORT w2v_status w2v_build_alias(double *shares, int64_t words, w2v_bucket *table);
 

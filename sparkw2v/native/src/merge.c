@@ -5,29 +5,49 @@
 #include "abi.h"
 #include "simd.h"
 
-static inline float difference(const float *after, const float *before, int64_t d) {
-    return before ? after[d] - before[d] : after[d];
+INLINE vec difference(const float *after, const float *before, int64_t d) {
+    return before ? load(after + d) - load(before + d) : load(after + d);
 }
 
-INLINE float pack_row(const float *restrict after, const float *restrict before, int64_t size,
-                      w2v_level *restrict levels) {
+/* `values` are whole numbers within a level's range. */
+INLINE void store_levels(w2v_level *to, vec values) {
+    ivec whole = __builtin_convertvector(values, ivec);
+#if LANES == 16
+    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)whole));
+#elif LANES == 8
+    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)whole),
+                                     _mm256_extracti128_si256((__m256i)whole, 1));
+    _mm_storel_epi64((__m128i *)to, _mm_packs_epi16(shorts, shorts));
+#else
+    UNROLL for (int i = 0; i < LANES; i++) to[i] = (w2v_level)whole[i];
+#endif
+}
+
+/* Returns the row's scale. It reads into the padding, which is zero. */
+INLINE float pack_row(const float *after, const float *before, int64_t size, w2v_level *levels) {
     /* As integers, magnitudes keep their order, and NaN comes out on top. */
-    int32_t top_bits = 0;
-    for (int64_t d = 0; d < size; d++) {
-        float change = difference(after, before, d);
-        int32_t bits;
-        memcpy(&bits, &change, sizeof bits);
-        top_bits = (bits & INT32_MAX) > top_bits ? bits & INT32_MAX : top_bits;
+    ivec tops = {0};
+    for (int64_t d = 0; d < size; d += LANES) {
+        ivec bits = (ivec)magnitude(difference(after, before, d));
+        tops = (ivec)choose(bits > tops, (vec)bits, (vec)tops);
     }
+    int32_t top_bits = 0;
+    for (int i = 0; i < LANES; i++) top_bits = tops[i] > top_bits ? tops[i] : top_bits;
     float top;
     memcpy(&top, &top_bits, sizeof top);
     if (!(top > 1e-30f && top < 3e38f)) {
-        memset(levels, 0, (size_t)size * sizeof *levels);
+        memset(levels, 0, (size_t)size);
         return top;
     }
-    const float rounder = 12582912.0f, per_unit = W2V_TOP_LEVEL / top;
-    for (int64_t d = 0; d < size; d++)
-        levels[d] = (w2v_level)(difference(after, before, d) * per_unit + rounder - rounder);
+    const float per_unit = W2V_TOP_LEVEL / top;
+    int64_t d = 0;
+    for (; d + LANES <= size; d += LANES)
+        store_levels(levels + d, difference(after, before, d) * per_unit + ROUNDER - ROUNDER);
+    if (d < size) {
+        w2v_level last[LANES];
+        store_levels(last, difference(after, before, d) * per_unit + ROUNDER - ROUNDER);
+        memcpy(levels + d, last, (size_t)(size - d));
+    }
     return top / W2V_TOP_LEVEL;
 }
 
@@ -36,8 +56,10 @@ void W2V_PER_ISA(w2v_pack)(const float *after, const uint32_t *after_rows, const
     const int64_t count = packed->count, size = packed->size, ahead = 4;
     for (int64_t i = 0; i < count; i++) {
         if (i + ahead < count)
-            for (int64_t d = 0; d < size; d += W2V_ROW_ALIGNMENT)
+            for (int64_t d = 0; d < size; d += W2V_ROW_ALIGNMENT) {
                 __builtin_prefetch(after + after_rows[i + ahead] * stride + d);
+                if (before) __builtin_prefetch(before + before_rows[i + ahead] * stride + d);
+            }
         const float *row = after + after_rows[i] * stride;
         w2v_level *levels = packed->levels + i * size;
         packed->scales[i] = before ? pack_row(row, before + before_rows[i] * stride, size, levels)

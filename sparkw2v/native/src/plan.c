@@ -93,12 +93,13 @@ INLINE void finish_tile(planner *p, const context *from, uint8_t closes) {
     }
 }
 
-INLINE void add_output(planner *p, const context *from, uint32_t slot, float sign) {
+INLINE void add_output(planner *p, const context *from, uint32_t slot, float sign, float pace) {
     if (p->filled == TILE_OUTPUTS) {
         finish_tile(p, from, 0);
         start_tile(p, from, 0);
     }
     p->tile->outputs[p->filled] = slot;
+    p->tile->paces[p->filled] = pace;
     p->tile->signs[p->filled++] = sign;
 }
 
@@ -111,15 +112,15 @@ INLINE void plan_prediction(planner *p, const context *from, uint32_t target) {
         for (uint32_t link = objective->parents[target]; link != W2V_NO_PARENT;
              link = inner_parents[link >> 1]) {
             uint32_t node = slot_of(p->replica, p->slots, objective->tree_offset + (link >> 1));
-            add_output(p, from, node, turn_signs[link & 1]);
+            add_output(p, from, node, turn_signs[link & 1], objective->paces[link >> 1]);
         }
     }
     if (objective->negatives) {
         uint32_t positive = slot_of(p->replica, p->slots, objective->negative_offset + target);
-        add_output(p, from, positive, 1);
+        add_output(p, from, positive, 1, 1);
         for (int64_t i = 0; i < objective->negatives; i++) {
             uint32_t negative = next_negative(p);
-            if (negative != positive) add_output(p, from, negative, -1);
+            if (negative != positive) add_output(p, from, negative, -1, 1);
         }
     }
     p->examples += objective->cbow ? 1 : from->count;

@@ -18,6 +18,7 @@
 
 typedef struct {
     float signs[TILE_PITCH];        /* +1 for label 1, -1 for label 0, 0 past output_count */
+    float paces[TILE_OUTPUTS];      /* how much of its step each output takes */
     uint32_t outputs[TILE_OUTPUTS]; /* slots */
     const uint32_t *inputs;         /* slots; the one at `centre` is not an input */
     int64_t centre;

@@ -22,6 +22,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 
+#define ROUNDER 12582912.0f /* 1.5 * 2^23: a sum with it keeps no fraction */
+
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 typedef float loose_vec __attribute__((vector_size(4 * LANES), aligned(4)));
@@ -56,10 +58,9 @@ INLINE vec clamp(vec x, float limit) {
 /* e^-x, with x cut to +-28 so that nothing downstream overflows or goes subnormal.
  * The relative error is below 1e-5. */
 INLINE vec decay(vec x) {
-    const float rounder = 12582912.0f; /* 1.5 * 2^23: a sum with it keeps no fraction */
     vec power = clamp(x * -1.44269504f, 40);
-    vec shifted = power + rounder;
-    vec f = power - (shifted - rounder), f2 = f * f;
+    vec shifted = power + ROUNDER;
+    vec f = power - (shifted - ROUNDER), f2 = f * f;
     vec low = 1 + f * 0.69312420f, high = 0.24022649f + f * 0.05590643f + f2 * 0.00966637f;
     typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
     return (vec)((uvec)(low + f2 * high) + ((uvec)shifted << 23));

@@ -23,6 +23,11 @@ w2v_status w2v_build_huffman(const int64_t *counts, const int64_t *rising, int64
     return W2V_OK;
 }
 
+void w2v_sum_up_tree(const uint32_t *parents, int64_t words, double *totals) {
+    for (int64_t node = 0; node < 2 * words - 2; node++)
+        totals[words + (parents[node] >> 1)] += totals[node];
+}
+
 /* Vose's method. One array holds both stacks: light words from the front, heavy from the back. */
 w2v_status w2v_build_alias(double *shares, int64_t words, w2v_bucket *table) {
     uint32_t *stacks = malloc((size_t)words * sizeof *stacks);

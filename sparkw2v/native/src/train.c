@@ -91,7 +91,7 @@ INLINE void scores_to_steps(const w2v_tile *tile, int m, float *scores, log_sum 
 
 /* The part of `descend` that covers `depth` vectors from column d. */
 INLINE void descend_columns(float *const *inputs, float *moved, int m, float *const *outputs, int n,
-                            const float *steps, int64_t d, int depth) {
+                            const float *steps, const float *paces, int64_t d, int depth) {
     vec o[DEPTH][TILE_OUTPUTS], change[DEPTH][TILE_OUTPUTS] = {0};
     UNROLL for (int k = 0; k < depth; k++)
         UNROLL for (int j = 0; j < n; j++) o[k][j] = load(outputs[j] + d + k * LANES);
@@ -112,7 +112,7 @@ INLINE void descend_columns(float *const *inputs, float *moved, int m, float *co
     } while (++input < inputs + m);
     UNROLL for (int j = 0; j < n; j++) UNROLL for (int k = 0; k < depth; k++) {
         float *to = outputs[j] + d + k * LANES;
-        store(to, load(to) + change[k][j]);
+        store(to, load(to) + paces[j] * change[k][j]);
     }
 }
 
@@ -121,7 +121,8 @@ INLINE void descend_columns(float *const *inputs, float *moved, int m, float *co
  * gets both updates. The rows of a later tile are prefetched a line at a time: all at once, they
  * would stall on the miss queue. */
 INLINE void descend(const workspace *w, float *const *inputs, float *moved, int m,
-                    float *const *outputs, int n, const float *steps, const w2v_tile *later) {
+                    float *const *outputs, int n, const float *steps, const w2v_tile *tile) {
+    const w2v_tile *later = tile + TILE_LOOKAHEAD;
     const float *upcoming[TILE_OUTPUTS];
     UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) {
         upcoming[j] = row_at(w, later->outputs[j]);
@@ -131,11 +132,11 @@ INLINE void descend(const workspace *w, float *const *inputs, float *moved, int 
     for (; d + DEPTH * LANES <= w->width; d += DEPTH * LANES) {
         UNROLL for (int k = 0; k < DEPTH; k++) if ((d + k * LANES) % LINE == 0 || LANES == LINE)
             UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) __builtin_prefetch(upcoming[j] + d + k * LANES);
-        descend_columns(inputs, moved, m, outputs, n, steps, d, DEPTH);
+        descend_columns(inputs, moved, m, outputs, n, steps, tile->paces, d, DEPTH);
     }
     if (d < w->width) {
         UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) __builtin_prefetch(upcoming[j] + d);
-        descend_columns(inputs, moved, m, outputs, n, steps, d, 1);
+        descend_columns(inputs, moved, m, outputs, n, steps, tile->paces, d, 1);
     }
 }
 
@@ -160,7 +161,7 @@ INLINE void skipgram_tile(workspace *w, const w2v_tile *tile, int n, log_sum *lo
     }
     scores_to_steps(tile, m, steps, loss);
     if (!w->learn) return;
-    descend(w, inputs, NULL, m, outputs, n, steps, tile + TILE_LOOKAHEAD);
+    descend(w, inputs, NULL, m, outputs, n, steps, tile);
 
     typedef float quad __attribute__((vector_size(16)));
     typedef int32_t iquad __attribute__((vector_size(16)));
@@ -173,7 +174,7 @@ INLINE void skipgram_tile(workspace *w, const w2v_tile *tile, int n, log_sum *lo
         quad both = sizes[0] + sizes[1];
         w->usage[tile_input(tile, i)] += 0.5f * ((both[0] + both[2]) + (both[1] + both[3]));
     }
-    UNROLL for (int j = 0; j < n; j++) w->usage[tile->outputs[j]] += 0.5f * by_output[j / 4][j % 4];
+    UNROLL for (int j = 0; j < n; j++) w->usage[tile->outputs[j]] += 0.5f * tile->paces[j] * by_output[j / 4][j % 4];
 }
 
 /* Wide rows go through in strips of this many vectors, which stay in registers. */
@@ -229,9 +230,9 @@ INLINE void cbow_tile(workspace *w, const w2v_tile *tile, int n, log_sum *loss) 
     score(w->hidden, w->hidden, 0, outputs, n, w->width, steps);
     scores_to_steps(tile, 1, steps, loss);
     if (!w->learn) return;
-    descend(w, &w->hidden, w->correction, 1, outputs, n, steps, tile + TILE_LOOKAHEAD);
+    descend(w, &w->hidden, w->correction, 1, outputs, n, steps, tile);
     UNROLL for (int j = 0; j < n; j++) {
-        w->usage[tile->outputs[j]] += 0.5f * fabsf(steps[j]);
+        w->usage[tile->outputs[j]] += 0.5f * tile->paces[j] * fabsf(steps[j]);
         w->hidden_usage += 0.5f * fabsf(steps[j]);
     }
 }
