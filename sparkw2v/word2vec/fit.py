@@ -65,7 +65,7 @@ def fit(
     engine.check_memory(plan)
     _announce(plan, rows, counts)
 
-    objective = build_objective(settings, counts)
+    objective = build_objective(settings, counts, plan.partitions)
     guard = Guard(plan, objective, engine.deal(plan, vocabulary, resuming=stored is not None))
     weights = engine.allocate(plan, objective)
     history = checkpoint.restore(weights) if checkpoint and stored else []

@@ -45,8 +45,8 @@ def _directions(
         return None
     of_inputs, of_outputs = np.sum(moments, axis=0) / total
     return (
-        Directions.of(of_outputs, knobs.H * (knobs.HIN if plan.settings.cbow else 1) * caution, knobs.EPS),
-        Directions.of(of_inputs, knobs.H * caution, knobs.EPS),
+        Directions.of(of_outputs, knobs.H * (knobs.HIN if plan.settings.cbow else 1) * caution, knobs.EPS * (0.1 if plan.settings.cbow else 1)),
+        Directions.of(of_inputs, knobs.H * caution, knobs.EPS * (0.1 if plan.settings.cbow else 1)),
     )
 
 

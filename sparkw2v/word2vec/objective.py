@@ -15,13 +15,15 @@ from sparkw2v.word2vec import knobs
 _BUSY_VISITS, _BUSY_SHARE = 10_000, 1 / 2000
 
 
-def build_objective(settings: Settings, counts: NDArray[np.int64]) -> Objective:
+def build_objective(settings: Settings, counts: NDArray[np.int64], partitions: int = 1) -> Objective:
     chances = keep_chances(counts, settings.sample)
     keep = (chances * (2**32 - 1)).astype(np.uint32) if settings.sample else None
     parents = paces = None
     if settings.uses_tree:
         parents = huffman_parents(counts)
-        paces = _paces(parents, chances * counts * max(settings.max_iter, 1))
+        paces = np.ones(len(counts) - 1, np.float32)
+        if not settings.cbow:  # where a window moves a node once, not once for each context word
+            paces = _paces(parents, chances * counts * max(settings.max_iter, 1), partitions)
     noise = None
     if settings.negative:
         # In logarithms, so that no exponent overflows.
@@ -43,10 +45,11 @@ def build_objective(settings: Settings, counts: NDArray[np.int64]) -> Objective:
     )
 
 
-def _paces(parents: NDArray[np.uint32], word_visits: NDArray[np.float64]) -> Floats:
+def _paces(parents: NDArray[np.uint32], word_visits: NDArray[np.float64], partitions: int) -> Floats:
     """Nodes near the root have seen enough within moments. At the full rate they then only
-    jitter, and every vector follows them. So they slow down as AdaGrad would have them."""
-    busy = max(_BUSY_VISITS, _BUSY_SHARE * word_visits.sum())
+    jitter, and every vector follows them. So they slow down as AdaGrad would have them.
+    Merging averages the jitter out, so replicas need less of this."""
+    busy = partitions * max(_BUSY_VISITS, _BUSY_SHARE * word_visits.sum())
     return np.sqrt(busy / np.maximum(sum_up_tree(parents, word_visits), busy)).astype(np.float32)
 
 

@@ -1,0 +1,20 @@
+"""Quality on real text. benchmarks/scaling.py is the whole sweep, with three seeds."""
+
+import pytest
+
+from benchmarks import ours
+from benchmarks.data import MODES, Data
+
+
+@pytest.mark.full
+def test_sixteen_partitions_keep_the_quality_of_one(data_folder):
+    data = Data(data_folder)
+    params = {**MODES["skip-gram, negatives"], "maxIter": 3, "numThreads": 1}
+    one, many = (
+        data.quality(ours.train_here(data.corpus, 2, numPartitions=count, **params), ranked=True)
+        for count in (1, 16)
+    )
+    assert one["analogy"] > 30
+    assert many["analogy"] >= 0.95 * one["analogy"]
+    assert many["wordsim"] >= one["wordsim"] - 0.03
+    assert many["norm"] < 2 * one["norm"]
