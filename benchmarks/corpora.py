@@ -39,7 +39,9 @@ def topical(
     random = np.random.default_rng(seed)
     ranks = _zipf(random, words // topics, (rows, length))
     own = random.integers(topics, size=(rows, 1))
-    chosen = np.where(random.random(ranks.shape) < purity, own, random.integers(topics, size=ranks.shape))
+    chosen = np.where(
+        random.random(ranks.shape) < purity, own, random.integers(topics, size=ranks.shape)
+    )
     return Planted(ranks * topics + chosen, np.arange(words) % topics)
 
 

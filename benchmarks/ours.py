@@ -25,7 +25,9 @@ def start_spark(master: str, settings: dict[str, Any] | None = None) -> SparkSes
     os.environ["PYSPARK_PYTHON"] = sys.executable
     quiet = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
     everything = {**quiet, "spark.log.level": "ERROR", "spark.driver.memory": "3g"}
-    return SparkSession.builder.master(master).config(map=everything | (settings or {})).getOrCreate()
+    return (
+        SparkSession.builder.master(master).config(map=everything | (settings or {})).getOrCreate()
+    )
 
 
 def train_here(corpus: Path | Iterable[pa.Array], threads: int, **params: Any) -> Trained:

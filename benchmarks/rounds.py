@@ -70,7 +70,9 @@ def expected_rounds(words: int, tokens: int, partitions: int, megabits: int, **m
         chances = [-np.expm1(-np.outer(trained, rate / sizes)) for rate in (shares, outputs)]
         return np.asarray((chances[0] + chances[1]) @ sizes * plan.change_bytes)
 
-    each = np.array([len(r.turns) * len(r.epochs) for r in plan.rounds()]) / plan.deal.turns * tokens
+    each = (
+        np.array([len(r.turns) * len(r.epochs) for r in plan.rounds()]) / plan.deal.turns * tokens
+    )
     return Rounds(partitions, megabits, each, touched(each / partitions), touched(each))
 
 
@@ -92,7 +94,11 @@ def measure(
         np.array([record[name] for record in history], float)
         for name in ("tokens", "deltaBytes", "updateBytes", "seconds", "kernelSeconds")
     )
-    return Rounds(EXECUTORS, megabits, tokens, deltas / EXECUTORS, updates), seconds, kernel / EXECUTORS
+    return (
+        Rounds(EXECUTORS, megabits, tokens, deltas / EXECUTORS, updates),
+        seconds,
+        kernel / EXECUTORS,
+    )
 
 
 def main() -> None:
@@ -111,7 +117,9 @@ def main() -> None:
     speed = fitted.tokens.sum() / EXECUTORS / kernel.sum()
     # The first round also builds each host's copy of the model.
     costs, _ = nnls(fitted.handled[1:], (seconds - kernel - fitted.wire_seconds)[1:])
-    print(f"{speed / 1e6:.2f}M tokens/s a thread; s a round, a GB of deltas, a GB of update:", costs)
+    print(
+        f"{speed / 1e6:.2f}M tokens/s a thread; s a round, a GB of deltas, a GB of update:", costs
+    )
 
     def predict(rounds: Rounds, threads: int = 1) -> tuple[Column, Column]:
         training = rounds.tokens / (rounds.partitions * threads * speed)
@@ -119,12 +127,19 @@ def main() -> None:
 
     expected = expected_rounds(WORDS, TOKENS, EXECUTORS, 500, rounds_per_epoch=5)
     print_header("Round", "Delta MB", "Predicted", "Update MB", "Predicted", "Seconds", "Predicted")
-    megabytes = checked.delta_bytes, expected.delta_bytes, checked.update_bytes, expected.update_bytes
+    megabytes = (
+        checked.delta_bytes,
+        expected.delta_bytes,
+        checked.update_bytes,
+        expected.update_bytes,
+    )
     columns = *(column / 1e6 for column in megabytes), checked_seconds, np.add(*predict(expected))
     for number, row in enumerate(zip(*columns, strict=True), 1):
         print_row(number, *(f"{value:.1f}" for value in row))
 
-    print_header("Executors", "Rounds", "Mean delta MB", "Mean update MB", "Training s", "Merging s")
+    print_header(
+        "Executors", "Rounds", "Mean delta MB", "Mean update MB", "Training s", "Merging s"
+    )
     for executors in (2, 4, 16, 64, 256):
         rounds = expected_rounds(10**7, 10**10, executors, 10_000, num_threads=8)
         sizes = rounds.delta_bytes.mean() / 1e6, rounds.update_bytes.mean() / 1e6

@@ -21,7 +21,9 @@ class Task:
     scorer: Callable[[Trained], float] | None = None
 
     def score(self, model: Trained) -> float:
-        return self.scorer(model) if self.scorer else self.corpus.recovery(model.words, model.matrix)
+        return (
+            self.scorer(model) if self.scorer else self.corpus.recovery(model.words, model.matrix)
+        )
 
 
 def tasks() -> Iterator[Task]:
@@ -35,7 +37,9 @@ def tasks() -> Iterator[Task]:
     )
     walks = corpora.walks(10_000, 50, per_node=10, length=40)
     yield Task("Graph walks", walks, {**negatives, "windowSize": 10, "minCount": 1})
-    yield Task("50 words", corpora.topical(50, 5, 20_000, 10, 0.3), {"vectorSize": 64, "maxIter": 3})
+    yield Task(
+        "50 words", corpora.topical(50, 5, 20_000, 10, 0.3), {"vectorSize": 64, "maxIter": 3}
+    )
     titles = corpora.topical(5000, 50, 150_000, 4)
     yield Task("Titles of four words", titles, {"vectorSize": 64, "maxIter": 5})
     by_topic = corpora.sorted_by_topic(corpora.topical(10_000, 50, 50_000, 20))

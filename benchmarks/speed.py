@@ -55,7 +55,9 @@ def kernel(data: Data, text: Path, arguments: argparse.Namespace) -> None:
         others: dict[str, Trainer] = {
             peer: partial(train, text, threads, **params) for peer, train in trainers.items()
         }
-        runs = alternate(partial(ours.train_here, text, threads, **params), others, arguments.repeats)
+        runs = alternate(
+            partial(ours.train_here, text, threads, **params), others, arguments.repeats
+        )
         report(data, f"{name}, {threads} thread(s)", runs, "training_seconds")
 
 

@@ -26,7 +26,9 @@ class Standalone:
         self._start("master", self._host, arguments, "I have been elected leader")
         return self
 
-    def add_worker(self, cores: int = 1, host: str | None = None, prefix: Sequence[str] = ()) -> None:
+    def add_worker(
+        self, cores: int = 1, host: str | None = None, prefix: Sequence[str] = ()
+    ) -> None:
         """Each has a scratch folder of its own, and so counts as a host."""
         name = f"worker-{len(self._processes)}"
         arguments = ["worker.Worker", self.url, "--cores", str(cores), "--memory", "4g"]

@@ -37,7 +37,9 @@ def run(arguments: argparse.Namespace) -> None:
     ranked = model.vocabulary.words.take(order).to_pylist(), model.vectors[order]
 
     scores = [(path, "accuracy", analogy_accuracy(*ranked, asked)) for path, asked in analogies]
-    scores += [(path, "spearman", similarity_correlation(*ranked, rated)) for path, rated in ratings]
+    scores += [
+        (path, "spearman", similarity_correlation(*ranked, rated)) for path, rated in ratings
+    ]
     if arguments.json:
         listed = [{"file": str(path), "measure": name, **vars(s)} for path, name, s in scores]
         print(json.dumps(listed))

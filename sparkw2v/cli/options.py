@@ -13,7 +13,8 @@ from sparkw2v.word2vec.settings import DECLARED, Rule, Settings, camel_case
 
 _RUN_OPTIONS = {
     "master": Rule(
-        str, "Spark master URL, or none to train in this process (default: local[*], or spark-submit's)"
+        str,
+        "Spark master URL, or none to train in this process (default: local[*], or spark-submit's)",
     ),
     "format": Rule(str, "how to read the input (default: by the files' names)", choices=FORMATS),
     "inputCol": Rule(str, "column of text or of token lists, in Parquet, JSON Lines or CSV"),

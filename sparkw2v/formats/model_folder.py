@@ -102,7 +102,9 @@ def _tree_columns(links: NDArray[np.uint32]) -> dict[str, Any]:
 
 def _tree_links(table: pa.Table) -> NDArray[np.uint32]:
     parent, turn = (table[name].fill_null(-1).to_numpy() for name in ("parent", "turn"))
-    links: NDArray[np.uint32] = np.where(parent < 0, NO_PARENT, parent << 1 | turn).astype(np.uint32)
+    links: NDArray[np.uint32] = np.where(parent < 0, NO_PARENT, parent << 1 | turn).astype(
+        np.uint32
+    )
     if not is_tree(links):
         raise ValueError("its tree's links do not form a tree")
     return links

@@ -100,7 +100,10 @@ def read_tables(folder: Folder, parts: Parts, rows: int) -> Iterator[tuple[str, 
         with reading(folder, file):
             source = pa.BufferReader(folder.read(file))
             table = pq.ParquetFile(source, page_checksum_verification=True).read()
-            if len(table) != stop - start or (table["row"].to_numpy() != np.arange(start, stop)).any():
+            if (
+                len(table) != stop - start
+                or (table["row"].to_numpy() != np.arange(start, stop)).any()
+            ):
                 raise ValueError(f"it does not hold rows {start} to {stop}")
         yield file, slice(start, stop), table
 

@@ -47,7 +47,9 @@ class Vectors:
         """One float32 row for each of `words`."""
         return self._matrix
 
-    def most_similar(self, query: str | int | ArrayLike, count: int = 10) -> list[tuple[Any, float]]:
+    def most_similar(
+        self, query: str | int | ArrayLike, count: int = 10
+    ) -> list[tuple[Any, float]]:
         """The words nearest by cosine to a word, which is left out, or to a vector."""
         if count < 1:
             raise InputError(f"the number of neighbours must be at least 1, not {count}")

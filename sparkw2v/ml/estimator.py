@@ -14,7 +14,10 @@ from sparkw2v.spark.fit import fit_on_spark
 
 
 class Word2Vec(
-    Estimator[Word2VecModel], Word2VecParams, DefaultParamsReadable["Word2Vec"], DefaultParamsWritable
+    Estimator[Word2VecModel],
+    Word2VecParams,
+    DefaultParamsReadable["Word2Vec"],
+    DefaultParamsWritable,
 ):
     """Learns a vector for each token of an array column, in place of MLlib's `Word2Vec`.
 
@@ -41,16 +44,16 @@ class Word2Vec(
         windowSize: int = 5,
         maxSentenceLength: int = 1000,
         seed: int = 1,
-        architecture: str = 'skipgram',
+        architecture: str = "skipgram",
         negative: int = 0,
         hs: bool | None = None,
         sample: float = 0.0,
         negativeExponent: float = 0.75,
         maxVocabSize: int | None = None,
-        windowType: str = 'random',
-        cbowGradient: str = 'word2vec',
+        windowType: str = "random",
+        cbowGradient: str = "word2vec",
         numThreads: int | None = None,
-        merge: str = 'damped',
+        merge: str = "damped",
         roundsPerEpoch: int | None = None,
         checkpointDir: str | None = None,
         checkpointInterval: int | None = None,

@@ -32,7 +32,11 @@ class Packed:
 
 
 def pack(
-    size: int, after: Floats, rows: Rows, before: Floats | None = None, before_rows: Rows | None = None
+    size: int,
+    after: Floats,
+    rows: Rows,
+    before: Floats | None = None,
+    before_rows: Rows | None = None,
 ) -> Packed:
     """after[rows], less before[before_rows] where those are given."""
     count = len(rows)
@@ -56,7 +60,12 @@ def add(matrix: Floats, rows: Rows, packed: Packed) -> None:
 
 
 def damp(
-    sums: Floats, usage: Floats, replicas: Floats, basis: Floats, inverse: Floats, curvatures: Floats
+    sums: Floats,
+    usage: Floats,
+    replicas: Floats,
+    basis: Floats,
+    inverse: Floats,
+    curvatures: Floats,
 ) -> None:
     """Scales row r along direction d by f(usage[r] * curvatures[d], replicas[r]), in place.
 

@@ -75,7 +75,9 @@ def check_memory(context: SparkContext, plan: Plan) -> None:
             _require_overhead(context, plan, "driver", driver, 0)
 
 
-def _require_overhead(context: SparkContext, plan: Plan, role: str, needed: int, extra: int) -> None:
+def _require_overhead(
+    context: SparkContext, plan: Plan, role: str, needed: int, extra: int
+) -> None:
     """Our memory is all outside the JVM's heap."""
     setting = f"spark.{role}.memoryOverhead"
     usual = "0.4" if context.master.startswith("k8s") else "0.1"

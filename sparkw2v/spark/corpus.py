@@ -66,7 +66,9 @@ class SparkCorpus:
 
     def _count_in_spark(self, min_count: int, budget: int) -> tuple[int, pa.Table]:
         entries = self._chunks.select(sql.inline(sql.arrays_zip("words", "counts")))
-        totals = entries.groupBy(sql.col("words").alias("word")).agg(sql.sum("counts").alias("count"))
+        totals = entries.groupBy(sql.col("words").alias("word")).agg(
+            sql.sum("counts").alias("count")
+        )
         frequent = totals.where(sql.col("count") >= min_count).persist()
         try:
             entry_bytes = sql.octet_length(sql.col("word").cast("string")) + 16
@@ -162,7 +164,9 @@ def _by_origin(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, pa.Arra
             yield "", batch.column(0)
             continue
         origins, start = pc.run_end_encode(batch.column(1)), 0
-        for origin, stop in zip(origins.values.to_pylist(), origins.run_ends.to_pylist(), strict=True):
+        for origin, stop in zip(
+            origins.values.to_pylist(), origins.run_ends.to_pylist(), strict=True
+        ):
             yield origin, batch.column(0)[start:stop]
             start = stop
 

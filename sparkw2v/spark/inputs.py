@@ -59,10 +59,13 @@ def unreadable_input(error: Exception) -> InputError | None:
     if getattr(error, "java_exception", None) is None:
         trace += getattr(error, "getStackTrace", lambda: "")() or ""
     found = re.search(
-        r"\[(FAILED_READ_FILE|MALFORMED_RECORD|CANNOT_READ_FILE|UNABLE_TO_INFER)[\w.]*\] (.*)", trace
+        r"\[(FAILED_READ_FILE|MALFORMED_RECORD|CANNOT_READ_FILE|UNABLE_TO_INFER)[\w.]*\] (.*)",
+        trace,
     )
     if not found:
         return None
     causes = re.findall(r"^Caused by: [\w.$]+: (.*)", trace, re.MULTILINE)
     detail = "".join(f" ({cause[:300]})" for cause in causes[-1:])
-    return InputError("cannot read the input: " + re.sub(r"\s*SQLSTATE: \w+", "", found[2] + detail))
+    return InputError(
+        "cannot read the input: " + re.sub(r"\s*SQLSTATE: \w+", "", found[2] + detail)
+    )

@@ -81,7 +81,9 @@ class Supply:
 
 
 class Relay:
-    def __init__(self, context: SparkContext, fit_id: str, plan: Plan, objective: Objective) -> None:
+    def __init__(
+        self, context: SparkContext, fit_id: str, plan: Plan, objective: Objective
+    ) -> None:
         self._context = context
         self._update_bytes = 0
         supply = Supply(fit_id, plan, host.without_tables(objective))

@@ -5,7 +5,6 @@ import logging
 import time
 import warnings
 from contextlib import closing
-from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np

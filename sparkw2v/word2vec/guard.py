@@ -4,8 +4,6 @@ import logging
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from sparkw2v.errors import DivergedError
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.merging import add
@@ -13,11 +11,11 @@ from sparkw2v.native.training import Objective, Replica, Trainer
 from sparkw2v.text.runs import Run
 from sparkw2v.word2vec.messages import Change, Merged
 from sparkw2v.word2vec.plan import Plan
-from sparkw2v.word2vec import knobs
 
 log = logging.getLogger(__name__)
 
 _CAUTIONS = (1.0, 4.0, 32.0, 1e6)  # the last is all but an average
+_TOLERATED_RISE = 0.02
 _RUNAWAY_LOSS = 2 * math.log(2)  # per prediction: twice that of an untrained model
 _RUNAWAY_STEP = 1e3  # in a packed row's scale; healthy ones are below 0.1
 
@@ -33,12 +31,11 @@ class Guard:
             merged = merge(caution)
             self._check_replicas(merged)
             before, after, noise = self._losses(weights, merged.changes)
-            if knobs.V: print(f"   {before:.4f} {after:.4f} train {merged.tally.loss/merged.tally.predictions:.4f} {caution}")
             if self._plan.settings.merge != "damped":
                 if not after <= _RUNAWAY_LOSS:
                     raise self._diverged()
                 return merged, 0
-            if after <= before * (1 + knobs.TOL + noise):
+            if after <= before * (1 + _TOLERATED_RISE + noise):
                 return merged, refused
             log.info("a merge raised the loss from %.4f to %.4f; damping it more", before, after)
         log.warning("a round was dropped: even its average raised the loss. Try a lower stepSize")
@@ -65,7 +62,7 @@ class Guard:
             used = slots != 0
             add(replica.copies, slots[used], change.packed[used])
         after, *_ = trainer.train(*text, 0, 0.0, 0.0)
-        return before / predictions, after / predictions, float(1 / np.sqrt(examples))
+        return before / predictions, after / predictions, examples**-0.5
 
     def _diverged(self) -> DivergedError:
         settings = self._plan.settings

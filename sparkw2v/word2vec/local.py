@@ -12,7 +12,7 @@ import pyarrow as pa
 from sparkw2v.native.matrices import Floats, zeros
 from sparkw2v.native.training import Objective
 from sparkw2v.text.corpus import LocalCorpus
-from sparkw2v.text.runs import PROBE, Deal, Run
+from sparkw2v.text.runs import PROBE, Run
 from sparkw2v.text.vocabulary import Census, Vocabulary
 from sparkw2v.word2vec import memory
 from sparkw2v.word2vec.merge import merge_messages

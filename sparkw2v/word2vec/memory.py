@@ -4,8 +4,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-
-
 from sparkw2v.errors import InputError
 from sparkw2v.native.matrices import stride_of
 from sparkw2v.word2vec.plan import Plan

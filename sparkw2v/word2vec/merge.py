@@ -10,10 +10,10 @@ import numpy as np
 
 from sparkw2v.native.matrices import Floats, stride_of
 from sparkw2v.native.merging import add, damp, pack
+from sparkw2v.word2vec import curvature
 from sparkw2v.word2vec.curvature import Directions
 from sparkw2v.word2vec.messages import Change, Delta, Merged, Message, Report, Tally
 from sparkw2v.word2vec.plan import Plan
-from sparkw2v.word2vec import knobs
 
 
 def merge_messages(plan: Plan, caution: float, messages: Iterable[Message]) -> Merged:
@@ -29,25 +29,20 @@ def merge_messages(plan: Plan, caution: float, messages: Iterable[Message]) -> M
         if deltas := [value for value in values if isinstance(value, Delta)]:
             blocks.append(deltas)
     directions = _directions(plan, caution, reports)
-    return Merged(
-        [_merge_block(plan, deltas, directions) for deltas in blocks],
-        sum((report.tally for report in reports), Tally()),
-    )
+    with np.errstate(all="ignore"):  # the guard reports divergence
+        changes = [_merge_block(plan, deltas, directions) for deltas in blocks]
+    return Merged(changes, sum((report.tally for report in reports), Tally()))
 
 
 def _directions(
     plan: Plan, caution: float, reports: list[Report]
 ) -> tuple[Directions, Directions] | None:
-    """For the input rows and for the output rows: each from the other's moment."""
-    moments = [r.moments * np.float64(r.usage) for r in reports if r.moments is not None]
+    """None for a plain sum or average."""
     total = sum(report.usage for report in reports)
-    if not total > 0:
+    if not 0 < total < np.inf:
         return None
-    of_inputs, of_outputs = np.sum(moments, axis=0) / total
-    return (
-        Directions.of(of_outputs, knobs.H * (knobs.HIN if plan.settings.cbow else 1) * caution, knobs.EPS * (0.1 if plan.settings.cbow else 1)),
-        Directions.of(of_inputs, knobs.H * caution, knobs.EPS * (0.1 if plan.settings.cbow else 1)),
-    )
+    moments = [r.moments * np.float64(r.usage / total) for r in reports if r.moments is not None]
+    return curvature.directions(plan.settings, np.sum(moments, axis=0), caution)
 
 
 def _merge_block(

@@ -51,8 +51,9 @@ class Report:
     partition: int
     tally: Tally
     moments: NDArray[np.float32] | None
-    """The second moments of its input rows and of its output rows, each times their usage."""
+    """The second moments of its input rows and of its output rows."""
     usage: float
+    """How much those moments count."""
 
 
 Message = tuple[int, list[Delta | Report]]

@@ -8,14 +8,16 @@ from sparkw2v.native.tables import alias_table, huffman_parents, sum_up_tree
 from sparkw2v.native.training import Objective
 from sparkw2v.text.hashing import stream
 from sparkw2v.word2vec.settings import Settings
-from sparkw2v.word2vec import knobs
 
+_START_RANGE = 4  # over the size, either side of zero
 
 # A tree node slows down once a fit visits it this often, or for this share of its tokens.
 _BUSY_VISITS, _BUSY_SHARE = 10_000, 1 / 2000
 
 
-def build_objective(settings: Settings, counts: NDArray[np.int64], partitions: int = 1) -> Objective:
+def build_objective(
+    settings: Settings, counts: NDArray[np.int64], partitions: int = 1
+) -> Objective:
     chances = keep_chances(counts, settings.sample)
     keep = (chances * (2**32 - 1)).astype(np.uint32) if settings.sample else None
     parents = paces = None
@@ -45,7 +47,9 @@ def build_objective(settings: Settings, counts: NDArray[np.int64], partitions: i
     )
 
 
-def _paces(parents: NDArray[np.uint32], word_visits: NDArray[np.float64], partitions: int) -> Floats:
+def _paces(
+    parents: NDArray[np.uint32], word_visits: NDArray[np.float64], partitions: int
+) -> Floats:
     """Nodes near the root have seen enough within moments. At the full rate they then only
     jitter, and every vector follows them. So they slow down as AdaGrad would have them.
     Merging averages the jitter out, so replicas need less of this."""
@@ -64,7 +68,7 @@ def keep_chances(counts: NDArray[np.int64], sample: float) -> NDArray[np.float64
 
 def initialise(weights: Floats, words: int, size: int, seed: int) -> None:
     """Fills the input rows of zeroed weights. Every host does so itself, with the same bits."""
-    scale = np.float32(knobs.INIT / size / 2**15)
+    scale = np.float32(_START_RANGE / size / 2**15)
     generator = np.random.PCG64(stream(seed, 1))
     step = max(2**18 // size, 1)
     for start in range(0, words, step):

@@ -9,7 +9,6 @@ from sparkw2v.word2vec import schedule
 from sparkw2v.word2vec.settings import Settings
 
 
-
 @dataclass(frozen=True)
 class Plan:
     settings: Settings
@@ -26,7 +25,13 @@ class Plan:
 
     @classmethod
     def resolve(
-        cls, settings: Settings, words: int, tokens: int, input_tokens: int, slots: int, threads: int
+        cls,
+        settings: Settings,
+        words: int,
+        tokens: int,
+        input_tokens: int,
+        slots: int,
+        threads: int,
     ) -> "Plan":
         threads = settings.num_threads or threads
         partitions = schedule.choose_partitions(settings, slots, threads, words, tokens)

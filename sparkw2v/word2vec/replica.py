@@ -14,7 +14,7 @@ from sparkw2v.native.merging import pack
 from sparkw2v.native.training import Objective, Replica, Trainer
 from sparkw2v.text.hashing import stream
 from sparkw2v.text.runs import Run
-from sparkw2v.word2vec.curvature import second_moment
+from sparkw2v.word2vec.curvature import second_moments
 from sparkw2v.word2vec.messages import Change, Delta, Message, Report, Tally
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.schedule import Round, learning_rate
@@ -105,18 +105,12 @@ def _reports(
 ) -> Iterator[Message]:
     """The tally goes to the first reducer alone, so that it is counted once."""
     damped = plan.settings.merge == "damped" and plan.partitions > 1
-    if not damped or partition >= _MOMENT_REPORTERS and False:
+    if not damped or partition >= _MOMENT_REPORTERS:
         yield -plan.reducers, [Report(partition, tally, None, 0.0)]
         return
-    if partition >= _MOMENT_REPORTERS:
-        yield -plan.reducers, [Report(partition, tally, None, 0.0)]
-        return
-    inputs = rows < plan.words
-    matrix = replica.copies[:, : plan.settings.vector_size]
-    moments = np.stack(
-        [second_moment(matrix, replica.slots[rows[side]], usage[side], side is inputs and plan.settings.cbow) for side in (inputs, ~inputs)]
-    )
-    weight = float(usage[inputs].sum(dtype=np.float64))
+    inputs = int(np.searchsorted(rows, plan.words))
+    moments = second_moments(plan.settings, replica.copies, replica.slots[rows], usage, inputs)
+    weight = float(usage[:inputs].sum(dtype=np.float64))
     for reducer in range(plan.reducers):
         report = Report(partition, Tally() if reducer else tally, moments, weight)
         yield reducer - plan.reducers, [report]

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from sparkw2v.word2vec.settings import Settings
-from sparkw2v.word2vec import knobs
 
 _LEAST_RATE = 1e-4  # of the first, as in word2vec.c
+
+# Replicas do not build on each other's progress within a round. A faster rate makes up for
+# that, and the merge averages out the noise that it adds.
+_REPLICA_GAIN = 1.4
 
 # A partition must have this much to train, in all and per word of the model, to pay for its
 # share of the rounds.
@@ -41,7 +44,6 @@ def choose_rounds(settings: Settings, partitions: int, thread_tokens: int) -> tu
     least = -(-thread_tokens // _LONGEST_ROUND_TOKENS)
     if partitions == 1:
         return (0, 0) if thread_tokens < _LONGEST_ROUND_TOKENS // 10 else (least, least)
-    if knobs.R1: return knobs.R1, knobs.R2
     doublings = math.log2(partitions)
     first, later = round(4 * doublings), round(doublings)
     return max(first, least), max(later, least)
@@ -57,7 +59,7 @@ def lay_out_rounds(
     for epoch in range(epochs if first else 0):
         # Vectors grow out of a saddle at the start, and among replicas that growth compounds
         # only across merges. So the first rounds are the shortest.
-        count, power = (later, 1) if epoch else (first, 1 if lone else knobs.POW)
+        count, power = (later, 1) if epoch else (first, 1 if lone else 2)
         edges = sorted({math.ceil(turns * (i / count) ** power) for i in range(count + 1)})
         spans += [(range(epoch, epoch + 1), range(*pair)) for pair in pairwise(edges)]
     return [Round(number, *span) for number, span in enumerate(spans)]
@@ -65,5 +67,5 @@ def lay_out_rounds(
 
 def learning_rate(settings: Settings, partitions: int, progress: float) -> float:
     """One straight line over the whole fit, as `progress` goes from 0 to 1."""
-    gain = knobs.GAIN if partitions > 1 else 1
+    gain = _REPLICA_GAIN if partitions > 1 else 1
     return gain * settings.step_size * max(1 - progress, _LEAST_RATE)

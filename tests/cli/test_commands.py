@@ -71,7 +71,11 @@ def test_an_output_is_replaced_only_on_request_and_only_by_a_whole_model(cli):
         ("similar nowhere w1", "", "there is no such folder"),
         ("evaluate model", "", "give --analogies or --similarity"),
         ("evaluate model --analogies f", "a b c d\na b c", "f, line 2: expected four words"),
-        ("evaluate model --similarity f", "a\tb\t7,5", "f, line 1: expected two words and a number"),
+        (
+            "evaluate model --similarity f",
+            "a\tb\t7,5",
+            "f, line 1: expected two words and a number",
+        ),
         ("evaluate model --similarity nothing", "", "No such file or directory: 'nothing'"),
     ],
 )

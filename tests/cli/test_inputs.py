@@ -71,7 +71,9 @@ def spreadsheet():
     return "rows.dat --format csv --delimiter ; --input-col text"
 
 
-@pytest.mark.parametrize("save", [windows, compressed_parts, globbed, parquet, json_lines, spreadsheet])
+@pytest.mark.parametrize(
+    "save", [windows, compressed_parts, globbed, parquet, json_lines, spreadsheet]
+)
 def test_the_same_model(train, save):
     outcome = train(save())
     assert outcome.code == 0, outcome.err

@@ -41,7 +41,9 @@ def test_spark_submit_runs_the_job(files):
 )
 def test_spark_adds_no_noise_to_a_mistake(files, flags, complaint):
     result = run(*TRAIN, *files, *flags)
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.stderr
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), (
+        result.stderr
+    )
     assert complaint in result.stderr
 
 

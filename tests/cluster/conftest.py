@@ -15,7 +15,9 @@ def bare_environment(folder):
     run(sys.executable, "-m", "venv", "--without-pip", folder, check=True)
     (site,) = folder.glob("lib/python*/site-packages")
     for package in INSTALLED.iterdir():
-        if package.name.startswith(("numpy", "pyarrow", "pandas", "dateutil", "six", "pytz", "tzdata")):
+        if package.name.startswith(
+            ("numpy", "pyarrow", "pandas", "dateutil", "six", "pytz", "tzdata")
+        ):
             (site / package.name).symlink_to(package)
     return site
 

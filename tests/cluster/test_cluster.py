@@ -83,7 +83,9 @@ def test_a_killed_driver_resumes_on_a_smaller_cluster(submit, bundle, here):
     ids=["tight limits", "three million words"],
 )
 def test_sparks_size_limits_do_not_cap_the_model(submit, bundle, here, words, limits):
-    result = run(*submit, *limits.split(), "--py-files", bundle, HERE / "large_driver.py", here, words)
+    result = run(
+        *submit, *limits.split(), "--py-files", bundle, HERE / "large_driver.py", here, words
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     count, column_total = json.loads(result.stdout.rpartition("RESULT")[2])
     matrix = Vectors.load("model").matrix

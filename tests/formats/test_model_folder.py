@@ -51,7 +51,9 @@ def test_the_parts_are_plain_parquet(folder, model, tmp_path):
 
 @pytest.mark.parametrize("kind", [pa.int32(), pa.int64()])
 def test_tokens_keep_their_type(tmp_path, kind):
-    model_folder.save(fit_here(SMALL.lists().cast(pa.list_(kind)), maxIter=5), ArrowFolder(tmp_path))
+    model_folder.save(
+        fit_here(SMALL.lists().cast(pa.list_(kind)), maxIter=5), ArrowFolder(tmp_path)
+    )
     assert model_folder.load(ArrowFolder(tmp_path))[0].vocabulary.words.type == kind
     vectors = Vectors.load(tmp_path)
     assert [word % 10 for word, _ in vectors.most_similar(np.int64(3), 3)] == [3, 3, 3]

@@ -19,7 +19,8 @@ NATIVE = Path(__file__).parents[2] / "sparkw2v" / "native"
 COMPILER = "aarch64-linux-gnu-gcc"
 
 pytestmark = pytest.mark.skipif(
-    platform.machine() != "x86_64" or not all(map(shutil.which, [COMPILER, "qemu-aarch64", "cmake"])),
+    platform.machine() != "x86_64"
+    or not all(map(shutil.which, [COMPILER, "qemu-aarch64", "cmake"])),
     reason="needs x86-64 with Debian's qemu-user, gcc-aarch64-linux-gnu and cmake",
 )
 
@@ -63,7 +64,9 @@ def test_neon_matches_the_oracle(neon_command, name, size):
     totals = tally.loss, tally.examples, tally.predictions, tally.kept
     case.check(copies.reshape(-1, stride), slots.view(np.uint32), used, totals)
     expected = oracle.damped(case.weights, usage, replicas, basis, curvatures)
-    np.testing.assert_allclose(sums.reshape(-1, stride)[:, :size], expected, atol=abs(base).max() / 100)
+    np.testing.assert_allclose(
+        sums.reshape(-1, stride)[:, :size], expected, atol=abs(base).max() / 100
+    )
 
 
 @pytest.mark.parametrize(("cpu", "best"), [("Nehalem", "portable"), ("Haswell", "avx2")])

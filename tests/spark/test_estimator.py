@@ -43,7 +43,13 @@ def test_mllib_defaults_stand_but_for_two(spark):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_spark_recovers_planted_topics_with_the_bits_of_one_process(small, mode):
-    params = {"numPartitions": 3, "maxIter": 4, "roundsPerEpoch": 2, "stepSize": 0.05, **MODES[mode]}
+    params = {
+        "numPartitions": 3,
+        "maxIter": 4,
+        "roundsPerEpoch": 2,
+        "stepSize": 0.05,
+        **MODES[mode],
+    }
     model = fit(small, **params)
     assert recovery(SMALL, model) > 0.95
     assert_same_bits(model, fit_here(SMALL_ROWS, **params))
@@ -90,7 +96,9 @@ def test_parallel_fits_keep_apart_and_leave_nothing_behind(spark, small):
     assert not list(Path(SparkFiles.getRootDirectory()).glob("sparkw2v-*"))
 
 
-def test_a_checkpoint_keeps_the_corpus_so_the_rows_may_come_in_another_order(spark, small, tmp_path):
+def test_a_checkpoint_keeps_the_corpus_so_the_rows_may_come_in_another_order(
+    spark, small, tmp_path
+):
     params = {"numPartitions": 2, "roundsPerEpoch": 3, "checkpointDir": str(tmp_path)}
     first = fit(small, **params)
     assert_same_bits(fit(small.orderBy(sql.rand(1)), **params), first)

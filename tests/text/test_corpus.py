@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkw2v.errors import InputError
+from sparkw2v.text.chunks import chunked
 from sparkw2v.text.corpus import LocalCorpus
 from sparkw2v.text.lines import token_lists
 from sparkw2v.text.runs import PROBE, Deal, digest
-from sparkw2v.text.chunks import chunked
 from sparkw2v.text.vocabulary import Vocabulary, WordCounter
 
 WORDS = st.sampled_from(["a", "b", "c", "d", "é", "", "new york", "A"]) | st.none()

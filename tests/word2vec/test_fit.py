@@ -42,8 +42,8 @@ def test_the_bits_follow_the_seed_and_not_the_cores(partitions):
     assert (model.vectors != fit_here(SMALL_ROWS, seed=-(2**63), **params).vectors).all()
 
 
-@pytest.mark.parametrize("partitions", [1, 3])
-def test_one_learning_rate_falls_over_the_whole_fit(partitions):
+@pytest.mark.parametrize(("partitions", "top"), [(1, 0.025), (3, 1.4 * 0.025)])
+def test_one_learning_rate_falls_over_the_whole_fit(partitions, top):
     rates, train = [], Trainer.train
 
     def record(self, tokens, lengths, stream, first, last):
@@ -55,11 +55,11 @@ def test_one_learning_rate_falls_over_the_whole_fit(partitions):
         fit_here(SMALL_ROWS[:700], cores=1, negative=2, maxIter=5, numPartitions=partitions)
     firsts, lasts = np.array(rates).T
     assert (lasts < firsts).all()
-    assert (firsts[0], lasts.min()) == pytest.approx((0.025, 0.025e-4))
+    assert (firsts[0], lasts.min()) == pytest.approx((top, top * 1e-4))
     # Spread evenly between the two, with each value taken once by each partition.
-    np.testing.assert_allclose(np.sort(firsts), np.linspace(0, 0.025, len(firsts)), atol=3e-4)
+    np.testing.assert_allclose(np.sort(firsts), np.linspace(0, top, len(firsts)), atol=3e-4)
     for epoch, part in enumerate(np.array_split(firsts, 5)):
-        assert part.mean() == pytest.approx(0.025 * (1 - (epoch + 0.5) / 5), abs=3e-4)
+        assert part.mean() == pytest.approx(top * (1 - (epoch + 0.5) / 5), abs=3e-4)
 
 
 @pytest.mark.parametrize("partitions", [1, 2, 50])
@@ -138,7 +138,10 @@ def test_settings_that_do_little_are_warned_of(rows, params, warning):
 def test_a_model_too_large_for_the_machine_is_refused_before_training():
     rows = [[str(word) for word in range(20_000)]]
     small_machine = patch("sparkw2v.word2vec.memory.machine_bytes", return_value=2**30)
-    with small_machine, pytest.raises(InputError, match=r"20,000 words.* has 1\.00 GiB.*vectorSize"):
+    with (
+        small_machine,
+        pytest.raises(InputError, match=r"20,000 words.* has 1\.00 GiB.*vectorSize"),
+    ):
         fit_here(rows, minCount=1, vectorSize=10_000)
 
 

@@ -63,7 +63,7 @@ UNLIKE_PROSE = {
     "fifty words": (corpora.topical(50, 5, 10_000, 10), 40, {"maxIter": 3}),
     "many epochs": (SMALL, 8, {"maxIter": 100, **MODES["cbow-negatives"]}),
     "both objectives": (SMALL, 16, {"maxIter": 5, "negative": 5, "hs": True}),
-    "walks": (corpora.walks(1000, 10, 5, 40), 16, {"negative": 5, "windowSize": 10}),
+    "walks": (corpora.walks(2000, 40, 10, 40), 16, {"negative": 5, "windowSize": 10}),
     "sessions": (corpora.sessions(1000, 20_000), 16, {"negative": 5, "maxIter": 5}),
 }
 
@@ -96,7 +96,7 @@ def merged_row(merge, usage):
         ("sum", 5, [4, 4]),
         ("average", 5, [1, 1]),
         ("damped", 1e-5, [4, 4]),  # far from saturation: a sum
-        ("damped", 5, [1, 4]),  # saturated along one axis alone
+        ("damped", 15, [1, 4]),  # saturated along one axis alone
         ("damped", 1e6, [1, 1]),  # saturated everywhere: an average
     ],
 )
@@ -116,7 +116,9 @@ def engine_with(spoil):
 
 
 def overshot(merged):
-    changes = [replace(c, packed=replace(c.packed, scales=c.packed.scales * 900)) for c in merged.changes]
+    changes = [
+        replace(c, packed=replace(c.packed, scales=c.packed.scales * 900)) for c in merged.changes
+    ]
     return replace(merged, changes=changes)
 
 
@@ -134,7 +136,9 @@ def test_a_merge_that_raises_the_loss_is_redone(bad_round):
 
 def test_a_round_that_no_damping_helps_is_dropped(caplog):
     def fit_with(third_round):
-        engine = engine_with(lambda number, _, merged: third_round(merged) if number == 2 else merged)
+        engine = engine_with(
+            lambda number, _, merged: third_round(merged) if number == 2 else merged
+        )
         return fit_here(SMALL_ROWS, engine=engine, numPartitions=4, roundsPerEpoch=4)
 
     with caplog.at_level(logging.WARNING):
@@ -153,11 +157,13 @@ def test_the_bits_do_not_depend_on_arrival_order_or_on_the_size_of_blocks():
             return super()._map(function, items, threads)[::-1]
 
     params = {"numPartitions": 11, "negative": 2, "roundsPerEpoch": 3}
-    assert_same_bits(fit_here(SMALL_ROWS, engine=Reordered, **params), fit_here(SMALL_ROWS, **params))
+    assert_same_bits(
+        fit_here(SMALL_ROWS, engine=Reordered, **params), fit_here(SMALL_ROWS, **params)
+    )
 
 
 def test_only_touched_rows_travel():
     rows = np.arange(20_000).reshape(-1, 10).astype(str).tolist()
     model = fit_here(rows, minCount=1, negative=1, numPartitions=4, roundsPerEpoch=10)
-    whole_model = 2 * 20_000 * (16 + 12)
-    assert total(model, "deltaBytes") < 1.2 * whole_model  # of the 40 that forty replicas hold
+    # Each token touches its input row, its output row and at most one negative.
+    assert 2 * 20_000 <= total(model, "deltaBytes") / (16 + 12) <= 3 * 20_000

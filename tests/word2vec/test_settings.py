@@ -43,7 +43,12 @@ def test_any_negative_exponent_gives_a_table(exponent, likeliest):
 
 @pytest.mark.parametrize(
     ("words", "tokens", "epochs", "expected"),
-    [(1000, 50_000, 1, 1), (70_000, 16_000_000, 3, 12), (10**7, 10**10, 1, 50), (10**6, 10**10, 1, 64)],
+    [
+        (1000, 50_000, 1, 1),
+        (70_000, 16_000_000, 3, 12),
+        (10**7, 10**10, 1, 50),
+        (10**6, 10**10, 1, 64),
+    ],
 )
 def test_automatic_partitions_follow_the_work(words, tokens, epochs, expected):
     plan = Plan.resolve(Settings(max_iter=epochs), words, tokens, tokens, slots=64, threads=1)

@@ -1,1 +1,0 @@
-INIT=4.0; H=1.5; EPS=0.001; GAIN=1.4; R1=None; R2=None; POW=2.0; HIN=0.3; CM=0.3; TOL=0.02; FLOOR=1e-4; V=0
