@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from sparkw2v.formats.evaluation_sets import read_analogies, read_pairs
 from sparkw2v.native.library import instruction_set
 from sparkw2v.word2vec.evaluation import analogy_accuracy, similarity_correlation
 
-MODES = {
+MODES: dict[str, dict[str, Any]] = {
     "skip-gram, negatives": {"negative": 5, "sample": 1e-3},
     "skip-gram, tree": {"sample": 1e-3},
     "CBOW, negatives": {"architecture": "cbow", "negative": 5, "sample": 1e-3},

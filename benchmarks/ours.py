@@ -24,7 +24,7 @@ from sparkw2v.word2vec.settings import Settings
 def start_spark(master: str, settings: dict[str, Any] | None = None) -> SparkSession:
     os.environ["PYSPARK_PYTHON"] = sys.executable
     quiet = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
-    everything = {**quiet, "spark.log.level": "ERROR", "spark.driver.memory": "3g"}
+    everything: dict[str, Any] = {**quiet, "spark.log.level": "ERROR", "spark.driver.memory": "3g"}
     return (
         SparkSession.builder.master(master).config(map=everything | (settings or {})).getOrCreate()
     )

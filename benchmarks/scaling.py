@@ -56,7 +56,7 @@ def measure(data: Data, text: Path, case: Case) -> dict[str, float]:
 
 
 def mllib_on_a_cluster(data: Data, partitions: int) -> peers.Trained:
-    """An executor for each partition. Tasks in one JVM would share MLlib's model, and flatter it."""
+    """An executor a partition: tasks in one JVM would share MLlib's model, and flatter it."""
     settings = {
         "spark.scheduler.minRegisteredResourcesRatio": 1,
         "spark.scheduler.maxRegisteredResourcesWaitingTime": "300s",

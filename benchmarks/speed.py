@@ -64,7 +64,9 @@ def kernel(data: Data, text: Path, arguments: argparse.Namespace) -> None:
 def whole_fit(data: Data, text: Path, arguments: argparse.Namespace) -> None:
     spark = ours.start_spark("local[2]")
     tokens = peers.read_tokens(spark, text)
-    warm_up = tokens.sample(0.02, seed=1)  # loads the JVM's classes and starts Python workers
+    warm_up = tokens.sample(
+        fraction=0.02, seed=1
+    )  # loads the JVM's classes and starts Python workers
     ours.train_on_spark(warm_up, numPartitions=2)
     peers.train_mllib(warm_up)
 

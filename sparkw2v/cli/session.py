@@ -43,7 +43,8 @@ def spark_session(master: str | None, verbose: bool) -> Iterator[SparkSession]:
             lines = [*str(error).splitlines(), *noise.read().splitlines()]
             cause = next((line for line in lines if "Exception" in line or "Error" in line), error)
             raise Sparkw2vError(
-                f"Spark did not start ({str(cause).strip(': ')}); --verbose shows its log"
+                f"Spark did not start{f' on {master!r}' if master else ''}: "
+                f"{str(cause).strip(': ').rpartition('Exception: ')[2]}; --verbose shows its log"
             ) from None
     try:
         yield spark

@@ -54,7 +54,7 @@ class CheckpointFolder:
             "weights": [],
             "rounds": [],
         }
-        with new_generation(self._folder, _MANIFEST, self._manifest):
+        with new_generation(self._folder, "round", _MANIFEST, self._manifest):
             pass
 
     def restore(self, weights: Floats) -> History:
@@ -68,7 +68,7 @@ class CheckpointFolder:
         if len(history) % interval if interval else started < self._due:
             return
         manifest = {**self._manifest, "rounds": history}
-        with new_generation(self._folder, _MANIFEST, manifest) as parts:
+        with new_generation(self._folder, "round", _MANIFEST, manifest) as parts:
             manifest["weights"] = parts.write_matrix("weights", self._unpadded(weights))
         self._due = started + _TIME_PER_SAVE * (time.monotonic() - started)
 

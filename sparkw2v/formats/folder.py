@@ -48,7 +48,7 @@ class ArrowFolder:
         self._files, self._root = filesystem_of(path)
 
     def exists(self, name: str = "") -> bool:
-        return self._kind(name) != fs.FileType.NotFound
+        return bool(self._kind(name) != fs.FileType.NotFound)
 
     def children(self, name: str = "") -> list[str]:
         if self._kind(name) == fs.FileType.File:

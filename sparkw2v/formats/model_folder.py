@@ -49,7 +49,7 @@ def save(model: Embedding, folder: Folder, estimator: dict[str, Any] | None = No
         counts = {} if vocabulary.counts is None else {"count": vocabulary.counts[rows]}
         return {"word": vocabulary.words[rows], **counts}
 
-    with new_generation(folder, MANIFEST, manifest) as parts:
+    with new_generation(folder, "parts", MANIFEST, manifest) as parts:
         word_bytes = 16 + vocabulary.words.nbytes // words
         tables["words"] = parts.write_table("words", words, word_bytes, word_columns)
         for name in ("vectors", "tree_weights", "negative_weights"):

@@ -20,16 +20,16 @@ from sparkw2v.formats.folder import Folder
 from sparkw2v.native.matrices import Floats
 
 _PART_BYTES = 64 << 20
-_GENERATION = r"parts-[0-9a-f]{12}"
+_GENERATION = r"-[0-9a-f]{12}"
 
 Parts = list[dict[str, Any]]
 """For each part, its `file` and the `start` and `stop` of its rows."""
 
 
 class Generation:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, prefix: str) -> None:
         self._folder = folder
-        self.name = f"parts-{uuid.uuid4().hex[:12]}"
+        self.name = f"{prefix}-{uuid.uuid4().hex[:12]}"
 
     def write_table(
         self, name: str, rows: int, row_bytes: int, columns: Callable[[slice], dict[str, Any]]
@@ -59,9 +59,11 @@ def as_lists(matrix: Floats) -> pa.Array:
 
 
 @contextmanager
-def new_generation(folder: Folder, name: str, manifest: dict[str, Any]) -> Iterator[Generation]:
+def new_generation(
+    folder: Folder, prefix: str, name: str, manifest: dict[str, Any]
+) -> Iterator[Generation]:
     """On leaving, `manifest` is written as `name`, with what was added to it meanwhile."""
-    generation = Generation(folder)
+    generation = Generation(folder, prefix)
     try:
         yield generation
         text = json.dumps(manifest, indent=1).encode()
@@ -71,7 +73,7 @@ def new_generation(folder: Folder, name: str, manifest: dict[str, Any]) -> Itera
         raise
     folder.write(name, text)
     for child in folder.children():
-        if child != generation.name and re.fullmatch(_GENERATION, child):
+        if child != generation.name and re.fullmatch(prefix + _GENERATION, child):
             folder.remove(child)
 
 
@@ -95,7 +97,7 @@ def read_tables(folder: Folder, parts: Parts, rows: int) -> Iterator[tuple[str, 
         raise ValueError(f"its parts do not cover {rows} rows")
     for part in parts:
         file, start, stop = part["file"], part["start"], part["stop"]
-        if not re.fullmatch(rf"{_GENERATION}/\w+/[\w-]+\.parquet", file):
+        if not re.fullmatch(rf"\w+{_GENERATION}/\w+/[\w-]+\.parquet", file):
             raise ValueError(f"{file!r} is not the name of a part")
         with reading(folder, file):
             source = pa.BufferReader(folder.read(file))

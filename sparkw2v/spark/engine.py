@@ -14,6 +14,7 @@ from sparkw2v.native.matrices import Floats
 from sparkw2v.native.training import Objective
 from sparkw2v.spark import cluster
 from sparkw2v.spark.corpus import SparkCorpus
+from sparkw2v.spark.live import Reporter, following
 from sparkw2v.spark.parcels import by_reference
 from sparkw2v.spark.relay import Relay, Supply
 from sparkw2v.spark.worker import settle_in
@@ -84,9 +85,10 @@ class SparkEngine:
         def merge(caution: float) -> Merged:
             task = partial(_merge_task, plan, caution, supply.shared_folder)
             merged = Merged([], Tally())
-            for first in range(0, plan.reducers, wave):  # later jobs reuse the first's shuffle
-                reducers = list(range(plan.reducers)[first : first + wave])
-                merged = sum(self._context.runJob(shuffled, task, reducers), merged)
+            with following(supply.shared_folder, watcher):
+                for first in range(0, plan.reducers, wave):  # later jobs reuse the first's shuffle
+                    reducers = list(range(plan.reducers)[first : first + wave])
+                    merged = sum(self._context.runJob(shuffled, task, reducers), merged)
             return merged
 
         return merge
@@ -107,9 +109,10 @@ def _train_task(
     supply: Supply, round_: Round, partition: int, pieces: Iterable[bytes]
 ) -> Iterator[Message]:
     settle_in()
-    messages = train_partition(supply.plan, *supply.model(), round_, partition, joined(pieces))
-    for key, values in messages:
-        yield key, by_reference(values, supply.shared_folder)
+    folder, runs = supply.shared_folder, joined(pieces)
+    watcher = Reporter(folder) if folder else None
+    messages = train_partition(supply.plan, *supply.model(), round_, partition, runs, watcher)
+    return ((key, by_reference(values, folder)) for key, values in messages)
 
 
 def _merge_task(

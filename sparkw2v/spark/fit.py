@@ -1,7 +1,7 @@
 """A fit on Spark, with its clean-up and with workers' complaints made readable."""
 
+import logging
 import re
-from contextlib import suppress
 
 from pyspark.sql import DataFrame
 
@@ -13,6 +13,8 @@ from sparkw2v.word2vec.fit import fit
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings
 
+log = logging.getLogger(__name__)
+
 
 def fit_on_spark(
     settings: Settings, rows: DataFrame, lowercase: bool = False, bar: bool = False
@@ -23,16 +25,21 @@ def fit_on_spark(
         folder = open_folder(rows.sparkSession.sparkContext, settings.checkpoint_dir)
         checkpoint = CheckpointFolder(folder, settings)
     engine = SparkEngine(rows, lowercase)
+    interrupted = False
     try:
-        model = fit(settings, engine, checkpoint, bar)
-    except BaseException as error:
-        with suppress(Exception):  # Spark may be gone, and that must not hide the cause
-            engine.close(interrupted=isinstance(error, KeyboardInterrupt))
-        if isinstance(error, Exception) and (plain := _raised_by_worker(str(error))):
+        return fit(settings, engine, checkpoint, bar)
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    except Exception as error:
+        if plain := _raised_by_worker(str(error)):
             raise plain from None
         raise
-    engine.close()
-    return model
+    finally:
+        try:
+            engine.close(interrupted)
+        except Exception:  # Spark may be gone; that must not cost the model or hide the cause
+            log.debug("could not release the fit's files", exc_info=True)
 
 
 def _raised_by_worker(trace: str) -> Sparkw2vError | None:

@@ -122,7 +122,7 @@ class Relay:
         assert supply.objective
         supply.objective.destroy()
         if sweep_hosts:
-            slots = cluster.task_slots(self._context)
+            slots = self._context.defaultParallelism
             self._context.parallelize([], slots).foreachPartition(partial(_sweep, supply.fit_id))
 
     def _row_pieces(self) -> Iterator[tuple[int, Floats]]:

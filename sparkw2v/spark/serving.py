@@ -42,7 +42,9 @@ class ServedVectors:
             settle_in()
             return _mean_vectors(*shipped.value, rows)
 
-        return sql.arrow_udf(mean_vector, VectorUDT())(tokens)
+        # PySpark's stubs lack arrow_udf.
+        column: Column = sql.arrow_udf(mean_vector, VectorUDT())(tokens)  # type: ignore[attr-defined]
+        return column
 
     def table(self, spark: SparkSession) -> DataFrame:
         step = max(_BATCH_VALUES // self._matrix.shape[1], 1)

@@ -44,8 +44,7 @@ class LocalCorpus:
         indexes, row, token = [], 0, 0
         for chunk in self._chunks():
             entries = [
-                (piece.partition, piece.turn, piece.position)
-                + _append(self._piece_file, piece.payload)
+                (*piece[:3], *_append(self._piece_file, piece.payload))
                 for piece in deal.pieces(chunk, vocabulary, row, token)
             ]
             indexes.append(np.array(entries, _INDEX))

@@ -42,7 +42,7 @@ def second_moments(
             common = hidden.mean(axis=0)
             hidden = common + (hidden - common) * np.float32(_CBOW_DILUTION**0.5)
         moments = np.stack([hidden.T @ hidden, outputs.T @ outputs]) / np.float32(_SAMPLED_ROWS)
-    return np.nan_to_num(moments, posinf=0, neginf=0)
+    return np.asarray(np.nan_to_num(moments, posinf=0, neginf=0))
 
 
 def _sample(matrix: Floats, slots: Rows, usage: Floats) -> Floats:
@@ -51,7 +51,7 @@ def _sample(matrix: Floats, slots: Rows, usage: Floats) -> Floats:
     if not (len(slots) and np.isfinite(reached[-1])):
         return np.zeros((1, matrix.shape[1]), np.float32)
     marks = (np.arange(_SAMPLED_ROWS) + 0.5) * (reached[-1] / _SAMPLED_ROWS)
-    return matrix[slots[np.searchsorted(reached, marks)]]
+    return np.asarray(matrix[slots[np.searchsorted(reached, marks)]])
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def similarity_correlation(
     rows = _rows_by_folded_word(words)
     folded = ((a.lower(), b.lower(), rating) for a, b, rating in pairs)
     known = [(rows[a], rows[b], rating) for a, b, rating in folded if a in rows and b in rows]
-    left, right = (unit_rows(matrix[[pair[side] for pair in known]]) for side in (0, 1))
+    left, right = (unit_rows(matrix[[int(pair[side]) for pair in known]]) for side in (0, 1))
     cosines, ratings = (left * right).sum(axis=1), [pair[2] for pair in known]
     if len(set(cosines)) < 2 or len(set(ratings)) < 2:
         return Score(None, len(known), len(pairs))

@@ -48,8 +48,8 @@ def require(plan: Plan, needed: int, available: int, where: str, fix: str) -> No
     if needed > available:
         raise InputError(
             f"a model of {plan.words:,} words and {plan.settings.vector_size:,} dimensions needs "
-            f"about {gigabytes(needed)} {where}, which has {gigabytes(available)}; {fix}, or shrink "
-            "the model with minCount, maxVocabSize or vectorSize"
+            f"about {gigabytes(needed)} {where}, which has {gigabytes(available)}; {fix}, or "
+            "shrink the model with minCount, maxVocabSize or vectorSize"
         )
 
 

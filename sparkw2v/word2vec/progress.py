@@ -35,7 +35,7 @@ class Progress:
             self._recent += tally
             pause = _SECONDS_BETWEEN_BARS if self._bar else _SECONDS_BETWEEN_LINES
             if time.monotonic() - self._shown >= pause:
-                self._show(self._rounds_done + self._in_round.tokens)
+                self._show(min(self._rounds_done + self._in_round.tokens, self._total))
 
     def finish_round(self, tally: Tally) -> None:
         self._rounds_done += tally.tokens

@@ -21,12 +21,13 @@ TEXT = "\n".join(LINES) + "\n"
 
 
 @pytest.fixture(params=["none", "local[2]"])
-def train(request, cli, monkeypatch):
+def train(request, cli, monkeypatch, tmp_path):
     if request.param != "none":
         spark = request.getfixturevalue("spark")
         monkeypatch.setattr("sparkw2v.cli.session.spark_session", lambda *_: nullcontext(spark))
-    flags = f"--master {request.param} --vector-size 16 --num-threads 1 --output model"
-    return lambda inputs: cli(f"train {inputs} {flags}")
+    flags = f"--master {request.param} --vector-size 16 --num-threads 1 --output {tmp_path}/model"
+    # Whole paths, because the shared JVM does not follow a change of folder.
+    return lambda inputs: cli(f"train {tmp_path}/{inputs} {flags}")
 
 
 def write(name, data):

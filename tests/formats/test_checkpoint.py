@@ -1,6 +1,8 @@
 import pytest
 
 from sparkw2v.errors import InputError
+from sparkw2v.formats import model_folder
+from sparkw2v.formats.folder import ArrowFolder
 from sparkw2v.word2vec.local import LocalEngine
 from tests.helpers import SMALL_ROWS, assert_same_bits, fit_here
 
@@ -28,7 +30,14 @@ def test_a_resumed_fit_ends_with_the_same_bits(tmp_path, interval, dies_at, resu
     assert trained == list(range(resumes_at, 8))
     assert_same_bits(resumed, fit_here(SMALL_ROWS, **PARAMS))
     assert len(resumed.training["rounds"]) == 8
-    assert len(list(tmp_path.glob("parts-*"))) == 1
+    assert len(list(tmp_path.glob("round-*"))) == 1
+
+
+def test_a_checkpoint_leaves_a_model_in_its_folder_alone(tmp_path):
+    model = fit_here(SMALL_ROWS)
+    model_folder.save(model, ArrowFolder(tmp_path))
+    fit_here(SMALL_ROWS, checkpointDir=str(tmp_path), **PARAMS)
+    assert_same_bits(model_folder.load(ArrowFolder(tmp_path))[0], model)
 
 
 def test_other_data_or_settings_are_refused(tmp_path):

@@ -72,6 +72,13 @@ def test_more_partitions_than_rows(spark):
     assert total(fit(rows, numPartitions=5, maxIter=2), "tokens") == 46
 
 
+def test_progress_is_heard_inside_a_round(small):
+    with patch("sparkw2v.word2vec.progress.Progress.advance") as advance:
+        model = fit(small, maxIter=200, vectorSize=100)
+    assert len(model.training["rounds"]) == 1
+    assert 0 < sum(call.args[0].tokens for call in advance.mock_calls) <= total(model, "tokens")
+
+
 def test_the_input_is_read_once(spark, small):
     reads = spark.sparkContext.accumulator(0)
 

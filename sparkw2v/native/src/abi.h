@@ -52,7 +52,7 @@ typedef struct {
     const int64_t *lengths; /* of each sentence; they sum to token_count */
     int64_t token_count;
     int64_t sentence_count;
-    uint64_t stream; /* names the random numbers */
+    uint64_t stream;             /* names the random numbers */
     float first_rate, last_rate; /* both 0: score the text and change nothing */
 } w2v_text;
 
@@ -60,9 +60,9 @@ typedef struct {
 typedef struct {
     float *usage; /* [rows + 1], by slot: the sum of rate * |label - p| / 2 */
     double loss;
-    int64_t examples; /* (context, target) pairs for skip-gram, windows for CBOW */
+    int64_t examples;    /* (context, target) pairs for skip-gram, windows for CBOW */
     int64_t predictions; /* binary decisions; an untrained model loses log 2 on each */
-    int64_t kept;     /* tokens that survived subsampling */
+    int64_t kept;        /* tokens that survived subsampling */
 } w2v_tally;
 
 /* Rows of changes, each stored as whole numbers times one scale. */

@@ -19,7 +19,7 @@ INLINE void store_levels(w2v_level *to, vec values) {
                                      _mm256_extracti128_si256((__m256i)whole, 1));
     _mm_storel_epi64((__m128i *)to, _mm_packs_epi16(shorts, shorts));
 #else
-    UNROLL for (int i = 0; i < LANES; i++) to[i] = (w2v_level)whole[i];
+    UNROLLED_FOR (int i = 0; i < LANES; i++) to[i] = (w2v_level)whole[i];
 #endif
 }
 
@@ -86,9 +86,9 @@ INLINE void multiply_band(const float *from, const float *matrix, int64_t size, 
         vec sums[BAND] = {0};
         for (int64_t k = 0; k < size; k++) {
             vec column = load(matrix + k * stride + d);
-            UNROLL for (int i = 0; i < BAND; i++) sums[i] += from[i * stride + k] * column;
+            UNROLLED_FOR (int i = 0; i < BAND; i++) sums[i] += from[i * stride + k] * column;
         }
-        UNROLL for (int i = 0; i < BAND; i++) store(to + i * stride + d, sums[i]);
+        UNROLLED_FOR (int i = 0; i < BAND; i++) store(to + i * stride + d, sums[i]);
     }
 }
 

@@ -186,9 +186,16 @@ w2v_status w2v_plan(const w2v_objective *objective, const w2v_text *text, w2v_re
     uint32_t *inputs = words + text->token_count;
 
     w2v_tile tiles[TILE_BATCH + TILE_LOOKAHEAD] = {0};
-    planner p = {.objective = *objective, .replica = replica, .slots = replica->slots,
-                 .run = run, .workspace = workspace, .tiles = tiles, .tile = tiles,
-                 .pool = inputs + text->token_count, .pool_size = pool_size, .pool_next = pool_size,
+    planner p = {.objective = *objective,
+                 .replica = replica,
+                 .slots = replica->slots,
+                 .run = run,
+                 .workspace = workspace,
+                 .tiles = tiles,
+                 .tile = tiles,
+                 .pool = inputs + text->token_count,
+                 .pool_size = pool_size,
+                 .pool_next = pool_size,
                  .random = text->stream};
     float slope = (text->last_rate - text->first_rate) / (float)text->token_count;
     int64_t read = 0, kept = 0;

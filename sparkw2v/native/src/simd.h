@@ -20,7 +20,7 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLLED_FOR _Pragma("GCC unroll 16") for
 
 #define ROUNDER 12582912.0f /* 1.5 * 2^23: a sum with it keeps no fraction */
 
@@ -78,8 +78,9 @@ INLINE vec fold_neighbours(vec a, vec b) {
 }
 INLINE void sum_lanes(const vec *a, const vec *b, float *out) {
     vec pairs[3];
-    UNROLL for (int j = 0; j < 3; j++) pairs[j] =
-        fold_neighbours(fold_halves(a[2 * j], b[2 * j]), fold_halves(a[2 * j + 1], b[2 * j + 1]));
+    UNROLLED_FOR (int j = 0; j < 3; j++)
+        pairs[j] = fold_neighbours(fold_halves(a[2 * j], b[2 * j]),
+                                   fold_halves(a[2 * j + 1], b[2 * j + 1]));
     vec first = fold_neighbours(pairs[0], pairs[1]), last = fold_neighbours(pairs[2], splat(0));
     const ivec even = {0, 1, 2, 3, 16, 17, 18, 19, 8, 9, 10, 11, 24, 25, 26, 27};
     store(out, _mm512_permutex2var_ps(first, (__m512i)even, last) +

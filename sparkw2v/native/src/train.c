@@ -54,7 +54,7 @@ INLINE void score(const float *a, const float *b, int pair, float *const *output
     int64_t d = 0;
     do {
         vec xa = load(a + d), xb = load(b + d);
-        UNROLL for (int j = 0; j < n; j++) {
+        UNROLLED_FOR (int j = 0; j < n; j++) {
             vec o = pair ? load_once(outputs[j] + d) : load(outputs[j] + d);
             by_a[j] += xa * o;
             if (pair) by_b[j] += xb * o;
@@ -65,17 +65,13 @@ INLINE void score(const float *a, const float *b, int pair, float *const *output
 
 /* Replaces the scores of m inputs by their g. */
 INLINE void scores_to_steps(const w2v_tile *tile, int m, float *scores, log_sum *loss) {
-    const ivec lane_input = {0, 0, 0, 0,
-#if LANES > 4
-                             0, 0, 0, 0,
-#endif
-#if LANES > 8
-                             1, 1, 1, 1, 1, 1, 1, 1
-#endif
-    };
     for (int at = 0; at < m * TILE_PITCH; at += LANES) {
         vec sign = repeat_eight(tile->signs, at);
-        if (LANES > TILE_PITCH) sign = (vec)((ivec)sign & (lane_input < m - at / TILE_PITCH));
+#if LANES > TILE_PITCH
+        /* A vector holds two inputs' scores, and the last may have only one. */
+        const ivec input_of_lane = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+        sign = (vec)((ivec)sign & (input_of_lane < m - at / TILE_PITCH));
+#endif
         vec odds = decay(sign * load(scores + at)) * magnitude(sign);
         add_log(loss, 1 + odds);
         store(scores + at, tile->rate * sign * odds / (1 + odds));
@@ -93,27 +89,29 @@ INLINE void scores_to_steps(const w2v_tile *tile, int m, float *scores, log_sum 
 INLINE void descend_columns(float *const *inputs, float *moved, int m, float *const *outputs, int n,
                             const float *steps, const float *paces, int64_t d, int depth) {
     vec o[DEPTH][TILE_OUTPUTS], change[DEPTH][TILE_OUTPUTS] = {0};
-    UNROLL for (int k = 0; k < depth; k++)
-        UNROLL for (int j = 0; j < n; j++) o[k][j] = load(outputs[j] + d + k * LANES);
+    UNROLLED_FOR (int k = 0; k < depth; k++)
+        UNROLLED_FOR (int j = 0; j < n; j++) o[k][j] = load(outputs[j] + d + k * LANES);
     float *const *input = inputs;
     do {
         float *from = *input + d, *to = moved ? moved + d : from;
         vec x[DEPTH], y[DEPTH];
-        UNROLL for (int k = 0; k < depth; k++) {
+        UNROLLED_FOR (int k = 0; k < depth; k++) {
             x[k] = load(from + k * LANES);
             y[k] = load(to + k * LANES);
         }
-        UNROLL for (int j = 0; j < n; j++) UNROLL for (int k = 0; k < depth; k++) {
-            y[k] += steps[j] * o[k][j];
-            change[k][j] += steps[j] * x[k];
-        }
-        UNROLL for (int k = 0; k < depth; k++) store(to + k * LANES, y[k]);
+        UNROLLED_FOR (int j = 0; j < n; j++)
+            UNROLLED_FOR (int k = 0; k < depth; k++) {
+                y[k] += steps[j] * o[k][j];
+                change[k][j] += steps[j] * x[k];
+            }
+        UNROLLED_FOR (int k = 0; k < depth; k++) store(to + k * LANES, y[k]);
         steps += TILE_PITCH;
     } while (++input < inputs + m);
-    UNROLL for (int j = 0; j < n; j++) UNROLL for (int k = 0; k < depth; k++) {
-        float *to = outputs[j] + d + k * LANES;
-        store(to, load(to) + paces[j] * change[k][j]);
-    }
+    UNROLLED_FOR (int j = 0; j < n; j++)
+        UNROLLED_FOR (int k = 0; k < depth; k++) {
+            float *to = outputs[j] + d + k * LANES;
+            store(to, load(to) + paces[j] * change[k][j]);
+        }
 }
 
 /* outputs += steps' inputs, and inputs += steps outputs; the latter goes to `moved` instead if
@@ -124,18 +122,20 @@ INLINE void descend(const workspace *w, float *const *inputs, float *moved, int 
                     float *const *outputs, int n, const float *steps, const w2v_tile *tile) {
     const w2v_tile *later = tile + TILE_LOOKAHEAD;
     const float *upcoming[TILE_OUTPUTS];
-    UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) {
+    UNROLLED_FOR (int j = 0; j < TILE_OUTPUTS; j++) {
         upcoming[j] = row_at(w, later->outputs[j]);
         __builtin_prefetch(w->usage + later->outputs[j]);
     }
     int64_t d = 0;
     for (; d + DEPTH * LANES <= w->width; d += DEPTH * LANES) {
-        UNROLL for (int k = 0; k < DEPTH; k++) if ((d + k * LANES) % LINE == 0 || LANES == LINE)
-            UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) __builtin_prefetch(upcoming[j] + d + k * LANES);
+        UNROLLED_FOR (int k = 0; k < DEPTH; k++)
+            if ((d + k * LANES) % LINE == 0 || LANES == LINE)
+                UNROLLED_FOR (int j = 0; j < TILE_OUTPUTS; j++)
+                    __builtin_prefetch(upcoming[j] + d + k * LANES);
         descend_columns(inputs, moved, m, outputs, n, steps, tile->paces, d, DEPTH);
     }
     if (d < w->width) {
-        UNROLL for (int j = 0; j < TILE_OUTPUTS; j++) __builtin_prefetch(upcoming[j] + d);
+        UNROLLED_FOR (int j = 0; j < TILE_OUTPUTS; j++) __builtin_prefetch(upcoming[j] + d);
         descend_columns(inputs, moved, m, outputs, n, steps, tile->paces, d, 1);
     }
 }
@@ -149,11 +149,27 @@ INLINE void prefetch_input(const workspace *w, const w2v_tile *later) {
     for (int64_t d = 0; d < w->width; d += LINE) __builtin_prefetch(row + d);
 }
 
+INLINE void tally_usage(workspace *w, const w2v_tile *tile, int m, int n, const float *steps) {
+    typedef float quad __attribute__((vector_size(16)));
+    typedef int32_t iquad __attribute__((vector_size(16)));
+    quad by_output[2] = {0};
+    for (int i = 0; i < m; i++) {
+        quad sizes[2];
+        memcpy(sizes, steps + i * TILE_PITCH, sizeof sizes);
+        UNROLLED_FOR (int half = 0; half < 2; half++)
+            by_output[half] += sizes[half] = (quad)((iquad)sizes[half] & INT32_MAX);
+        quad both = sizes[0] + sizes[1];
+        w->usage[tile_input(tile, i)] += 0.5f * ((both[0] + both[2]) + (both[1] + both[3]));
+    }
+    UNROLLED_FOR (int j = 0; j < n; j++)
+        w->usage[tile->outputs[j]] += 0.5f * tile->paces[j] * by_output[j / 4][j % 4];
+}
+
 INLINE void skipgram_tile(workspace *w, const w2v_tile *tile, int n, log_sum *loss) {
     int m = (int)tile->input_count;
     float *inputs[TILE_INPUTS + 1], *outputs[TILE_OUTPUTS];
     _Alignas(64) float steps[TILE_INPUTS * TILE_PITCH];
-    UNROLL for (int j = 0; j < n; j++) outputs[j] = row_at(w, tile->outputs[j]);
+    UNROLLED_FOR (int j = 0; j < n; j++) outputs[j] = row_at(w, tile->outputs[j]);
     for (int i = 0; i < m; i += 2) {
         inputs[i] = row_at(w, tile_input(tile, i));
         inputs[i + 1] = row_at(w, tile_input(tile, i + (i + 1 < m)));
@@ -162,19 +178,7 @@ INLINE void skipgram_tile(workspace *w, const w2v_tile *tile, int n, log_sum *lo
     scores_to_steps(tile, m, steps, loss);
     if (!w->learn) return;
     descend(w, inputs, NULL, m, outputs, n, steps, tile);
-
-    typedef float quad __attribute__((vector_size(16)));
-    typedef int32_t iquad __attribute__((vector_size(16)));
-    quad by_output[2] = {0};
-    for (int i = 0; i < m; i++) {
-        quad sizes[2];
-        memcpy(sizes, steps + i * TILE_PITCH, sizeof sizes);
-        UNROLL for (int half = 0; half < 2; half++) by_output[half] += sizes[half] =
-            (quad)((iquad)sizes[half] & INT32_MAX);
-        quad both = sizes[0] + sizes[1];
-        w->usage[tile_input(tile, i)] += 0.5f * ((both[0] + both[2]) + (both[1] + both[3]));
-    }
-    UNROLL for (int j = 0; j < n; j++) w->usage[tile->outputs[j]] += 0.5f * tile->paces[j] * by_output[j / 4][j % 4];
+    tally_usage(w, tile, m, n, steps);
 }
 
 /* Wide rows go through in strips of this many vectors, which stay in registers. */
@@ -184,9 +188,9 @@ INLINE void average_strip(workspace *w, const w2v_tile *tile, int64_t d, int cou
     vec sums[STRIP] = {0};
     for (int64_t i = 0; i < tile->input_count; i++) {
         const float *row = row_at(w, tile_input(tile, i)) + d;
-        UNROLL for (int k = 0; k < count; k++) sums[k] += load(row + k * LANES);
+        UNROLLED_FOR (int k = 0; k < count; k++) sums[k] += load(row + k * LANES);
     }
-    UNROLL for (int k = 0; k < count; k++) {
+    UNROLLED_FOR (int k = 0; k < count; k++) {
         store(w->hidden + d + k * LANES, sums[k] * (1 / (float)tile->input_count));
         store(w->correction + d + k * LANES, splat(0));
     }
@@ -196,11 +200,12 @@ INLINE void spread_strip(workspace *w, const w2v_tile *tile, int64_t d, int coun
     /* word2vec.c gives each context word the mean's whole gradient. */
     float share = w->exact_cbow_gradient ? 1 / (float)tile->input_count : 1;
     vec changes[STRIP];
-    UNROLL for (int k = 0; k < count; k++) changes[k] = share * load(w->correction + d + k * LANES);
+    UNROLLED_FOR (int k = 0; k < count; k++)
+        changes[k] = share * load(w->correction + d + k * LANES);
     for (int64_t i = 0; i < tile->input_count; i++) {
         uint32_t slot = tile_input(tile, i);
         float *row = row_at(w, slot) + d;
-        UNROLL for (int k = 0; k < count; k++)
+        UNROLLED_FOR (int k = 0; k < count; k++)
             store(row + k * LANES, load(row + k * LANES) + changes[k]);
         if (d == 0) w->usage[slot] += share * w->hidden_usage;
     }
@@ -209,8 +214,7 @@ INLINE void spread_strip(workspace *w, const w2v_tile *tile, int64_t d, int coun
 #define FOR_EACH_STRIP(work, w, tile)                                                              \
     do {                                                                                           \
         int64_t d = 0;                                                                             \
-        for (; (w)->width - d > STRIP * LANES; d += STRIP * LANES)                         \
-            work(w, tile, d, STRIP);                                                           \
+        for (; (w)->width - d > STRIP * LANES; d += STRIP * LANES) work(w, tile, d, STRIP);        \
         switch (((w)->width - d) / LANES) {                                                        \
         case 1: work(w, tile, d, 1); break;                                                        \
         case 2: work(w, tile, d, 2); break;                                                        \
@@ -226,12 +230,12 @@ INLINE void spread_strip(workspace *w, const w2v_tile *tile, int64_t d, int coun
 INLINE void cbow_tile(workspace *w, const w2v_tile *tile, int n, log_sum *loss) {
     float *outputs[TILE_OUTPUTS];
     _Alignas(64) float steps[2 * TILE_PITCH];
-    UNROLL for (int j = 0; j < n; j++) outputs[j] = row_at(w, tile->outputs[j]);
+    UNROLLED_FOR (int j = 0; j < n; j++) outputs[j] = row_at(w, tile->outputs[j]);
     score(w->hidden, w->hidden, 0, outputs, n, w->width, steps);
     scores_to_steps(tile, 1, steps, loss);
     if (!w->learn) return;
     descend(w, &w->hidden, w->correction, 1, outputs, n, steps, tile);
-    UNROLL for (int j = 0; j < n; j++) {
+    UNROLLED_FOR (int j = 0; j < n; j++) {
         w->usage[tile->outputs[j]] += 0.5f * tile->paces[j] * fabsf(steps[j]);
         w->hidden_usage += 0.5f * fabsf(steps[j]);
     }
