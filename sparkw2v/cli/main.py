@@ -1,6 +1,7 @@
 """Runs a command. Results go to stdout; progress, and a user's mistake in one line, to stderr."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -33,6 +34,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # words that the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -20,6 +20,10 @@ _BY_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     ".parquet": "parquet",
 }
+_HINTS = {
+    "csv": " (it needs one header row; see also --delimiter)",
+    "json": " (it needs one object a line)",
+}
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
 _TEXT_BLOCK, _TABLE_BLOCK = 1 << 20, 16 << 20
 
@@ -71,7 +75,10 @@ def read_locally(inputs: Inputs) -> Iterator[pa.Array]:
         except UnicodeError:
             raise InputError(f"{name}: {not_utf8()}") from None
         except (OSError, pa.ArrowException) as error:
-            raise InputError(f"cannot read {name} as {kind}: {error}") from None
+            cause = str(error).rpartition(f"{name}': ")[2]  # Arrow names the file several times
+            raise InputError(
+                f"cannot read {name} as {kind}: {cause}{_HINTS.get(kind, '')}"
+            ) from None
 
 
 def _list(path: str) -> Iterator[tuple[fs.FileSystem, str]]:

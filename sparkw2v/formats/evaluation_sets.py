@@ -7,6 +7,8 @@ from pathlib import Path
 
 from sparkw2v.errors import InputError
 
+_COLUMN_NAME = re.compile(r"[A-Za-z()][A-Za-z ()_-]{2,}\d*")
+
 
 def read_analogies(path: Path) -> list[list[str]]:
     """Four words a line. A line that starts with a colon heads a section."""
@@ -25,18 +27,25 @@ def read_pairs(path: Path) -> list[tuple[str, str, float]]:
     for index, (number, line) in enumerate(_lines(path)):
         separator = "\t" if "\t" in line else "," if line.count(",") == 2 else None
         fields = [field.strip().strip('"') for field in line.split(separator)]
-        try:
-            first, second, rating = fields
-            if not math.isfinite(float(rating)):
-                raise ValueError
-            pairs.append((first, second, float(rating)))
-        except ValueError:
-            if index or re.search(r"\d$", fields[-1]):
-                raise InputError(
-                    f"{path}, line {number}: expected two words and a number such as 7.35, "
-                    f"not {line!r}"
-                ) from None
+        rating = _number(fields[-1])
+        if len(fields) == 3 and all(fields) and rating is not None and math.isfinite(rating):
+            pairs.append((fields[0], fields[1], rating))
+        elif (
+            index
+            or rating is not None
+            or not (len(fields) >= 3 and _COLUMN_NAME.fullmatch(fields[-1]))
+        ):
+            raise InputError(
+                f"{path}, line {number}: expected two words and a number such as 7.35, not {line!r}"
+            )
     return pairs
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -44,6 +53,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text") from None
+    if not text.strip():
+        raise InputError(f"{path} is empty")
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if line and not line.startswith("#"):
             yield number, line

@@ -76,6 +76,9 @@ def test_an_output_is_replaced_only_on_request_and_only_by_a_whole_model(cli):
             "a\tb\t7,5",
             "f, line 1: expected two words and a number",
         ),
+        ("evaluate model --similarity f", "a\tb\tNaN", "f, line 1: expected two words"),
+        ("evaluate model --similarity f", "a\tb\t", "f, line 1: expected two words"),
+        ("evaluate model --similarity f", "", "f is empty"),
         ("evaluate model --similarity nothing", "", "No such file or directory: 'nothing'"),
     ],
 )
