@@ -71,7 +71,7 @@ class Supply:
                 for start, rows in map(_take, self.base):
                     weights[start : start + len(rows), :size] = rows
                 if not self.base:
-                    initialise(weights, self.plan.words, size, self.plan.settings.seed)
+                    initialise(weights, self.plan)
         if version < self.version:
             with copy.becoming(self.version):
                 weights = copy.weights(writable=True)

@@ -5,6 +5,7 @@ import logging
 import time
 import warnings
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,7 +19,7 @@ from sparkw2v.word2vec import memory
 from sparkw2v.word2vec.engine import Engine
 from sparkw2v.word2vec.guard import Guard
 from sparkw2v.word2vec.model import Embedding
-from sparkw2v.word2vec.objective import build_objective, initialise, keep_chances
+from sparkw2v.word2vec.objective import build_objective, initialise, keep_chances, start_range
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.progress import Progress
 from sparkw2v.word2vec.schedule import Round
@@ -61,6 +62,7 @@ def fit(
         stored = checkpoint.stored_plan(fingerprint)
     sizes = len(counts), int(counts.sum()), input_tokens
     plan = stored or Plan.resolve(settings, *sizes, *engine.capacity(settings))
+    plan = replace(plan, start_range=start_range(counts))
     engine.check_memory(plan)
     _announce(plan, rows, counts)
 
@@ -72,7 +74,7 @@ def fit(
         log.info("resuming after round %d", len(history))
         engine.publish(None)
     else:
-        initialise(weights, plan.words, settings.vector_size, settings.seed)
+        initialise(weights, plan)
     if checkpoint and not stored:
         checkpoint.begin(plan, fingerprint)
 
@@ -132,7 +134,7 @@ def _run_round(
 def _announce(plan: Plan, rows: int, counts: NDArray[np.int64]) -> None:
     log.info(
         f"read {rows:,} rows and {plan.input_tokens:,} tokens; the vocabulary has {plan.words:,} "
-        f"words, and the model takes {memory.gigabytes(plan.model_bytes)}"
+        f"words, and the model takes {memory.readable(plan.model_bytes)}"
     )
     log.info(
         f"training with numPartitions = {plan.partitions} and numThreads = {plan.threads}, "

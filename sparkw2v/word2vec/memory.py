@@ -48,10 +48,10 @@ def require(plan: Plan, needed: int, available: int, where: str, fix: str) -> No
     if needed > available:
         raise InputError(
             f"a model of {plan.words:,} words and {plan.settings.vector_size:,} dimensions needs "
-            f"about {gigabytes(needed)} {where}, which has {gigabytes(available)}; {fix}, or "
+            f"about {readable(needed)} {where}, which has {readable(available)}; {fix}, or "
             "shrink the model with minCount, maxVocabSize or vectorSize"
         )
 
 
-def gigabytes(size: float) -> str:
-    return f"{size / 2**30:,.2f} GiB"
+def readable(size: float) -> str:
+    return f"{size / 2**30:,.2f} GiB" if size >= 2**28 else f"{size / 2**20:.1f} MiB"

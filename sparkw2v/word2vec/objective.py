@@ -7,9 +7,8 @@ from sparkw2v.native.matrices import Floats
 from sparkw2v.native.tables import alias_table, huffman_parents, sum_up_tree
 from sparkw2v.native.training import Objective
 from sparkw2v.text.hashing import stream
+from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.settings import Settings
-
-_START_RANGE = 4  # over the size, either side of zero
 
 # A tree node slows down once a fit visits it this often, or for this share of its tokens.
 _BUSY_VISITS, _BUSY_SHARE = 10_000, 1 / 2000
@@ -66,10 +65,22 @@ def keep_chances(counts: NDArray[np.int64], sample: float) -> NDArray[np.float64
     return chances
 
 
-def initialise(weights: Floats, words: int, size: int, seed: int) -> None:
+def start_range(counts: NDArray[np.int64]) -> float:
+    """Input vectors start within this, over their size, either side of zero.
+
+    From a small start, broad structure grows before detail does, which is what finds a graph's
+    communities. But where a few tokens dominate, as in text, the others then take too long to
+    leave the saddle at zero. So the range grows from word2vec.c's 0.5 with the skew of the counts.
+    """
+    skew = len(counts) * float(np.square(counts / counts.sum()).sum())  # 1 if they are all equal
+    return round(min(max(skew**0.5 / 4, 0.5), 4.0), 2)
+
+
+def initialise(weights: Floats, plan: Plan) -> None:
     """Fills the input rows of zeroed weights. Every host does so itself, with the same bits."""
-    scale = np.float32(_START_RANGE / size / 2**15)
-    generator = np.random.PCG64(stream(seed, 1))
+    words, size = plan.words, plan.settings.vector_size
+    scale = np.float32(plan.start_range / size / 2**15)
+    generator = np.random.PCG64(stream(plan.settings.seed, 1))
     step = max(2**18 // size, 1)
     for start in range(0, words, step):
         block = weights[start : min(start + step, words), :size]

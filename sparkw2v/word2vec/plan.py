@@ -20,6 +20,8 @@ class Plan:
     threads: int
     first_epoch_rounds: int
     later_epoch_rounds: int
+    start_range: float = 0.5
+    """See `objective.start_range`."""
     result_bytes: int = 32 << 20
     """Roughly the most that one reducer returns. It has no bearing on the weights."""
 

@@ -9,13 +9,15 @@ from sparkw2v.word2vec.settings import Settings
 _LEAST_RATE = 1e-4  # of the first, as in word2vec.c
 
 # Replicas do not build on each other's progress within a round. A faster rate makes up for
-# that, and the merge averages out the noise that it adds.
-_REPLICA_GAIN = 1.4
+# that, and the merge averages out the noise that it adds. A long fit has time enough, and would
+# only overfit sooner, so the extra fades after a few epochs.
+_REPLICA_EXTRA_RATE, _EPOCHS_AT_FULL_EXTRA = 0.4, 3
 
 # A partition must have this much to train, in all and per word of the model, to pay for its
 # share of the rounds.
 _PARTITION_TOKENS = 4_000_000
 _PARTITION_TOKENS_PER_WORD = 20
+_MOST_PAYING_EPOCHS = 4  # every epoch brings its own rounds, so more of them do not help
 
 # Progress and checkpoints come between rounds, so a thread trains at most this much in one.
 _LONGEST_ROUND_TOKENS = 50_000_000
@@ -34,7 +36,8 @@ def choose_partitions(settings: Settings, slots: int, threads: int, words: int, 
     if settings.num_partitions:
         return settings.num_partitions
     worthwhile = threads * max(_PARTITION_TOKENS, _PARTITION_TOKENS_PER_WORD * words)
-    return max(min(slots, tokens * settings.max_iter // worthwhile), 1)
+    work = tokens * min(settings.max_iter, _MOST_PAYING_EPOCHS)
+    return max(min(slots, work // worthwhile), 1)
 
 
 def choose_rounds(settings: Settings, partitions: int, thread_tokens: int) -> tuple[int, int]:
@@ -67,5 +70,6 @@ def lay_out_rounds(
 
 def learning_rate(settings: Settings, partitions: int, progress: float) -> float:
     """One straight line over the whole fit, as `progress` goes from 0 to 1."""
-    gain = _REPLICA_GAIN if partitions > 1 else 1
+    extra = _REPLICA_EXTRA_RATE * min(_EPOCHS_AT_FULL_EXTRA / settings.max_iter, 1)
+    gain = 1 + extra if partitions > 1 else 1
     return gain * settings.step_size * max(1 - progress, _LEAST_RATE)

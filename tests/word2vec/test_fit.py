@@ -42,7 +42,7 @@ def test_the_bits_follow_the_seed_and_not_the_cores(partitions):
     assert (model.vectors != fit_here(SMALL_ROWS, seed=-(2**63), **params).vectors).all()
 
 
-@pytest.mark.parametrize(("partitions", "top"), [(1, 0.025), (3, 1.4 * 0.025)])
+@pytest.mark.parametrize(("partitions", "top"), [(1, 0.025), (3, 1.24 * 0.025)])
 def test_one_learning_rate_falls_over_the_whole_fit(partitions, top):
     rates, train = [], Trainer.train
 

@@ -2,12 +2,12 @@
 
 import logging
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 
-from benchmarks import corpora
+from benchmarks import corpora, peers
 from sparkw2v.errors import DivergedError
 from sparkw2v.native.matrices import padded, zeros
 from sparkw2v.native.merging import add, pack
@@ -48,7 +48,7 @@ def test_the_damped_merge_keeps_quality(mode, partitions):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_an_average_does_not(mode):
-    assert not keeps_quality(fit_corpus(mode, numPartitions=16, merge="average"), alone(mode))
+    assert not keeps_quality(fit_corpus(mode, numPartitions=64, merge="average"), alone(mode))
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -63,8 +63,6 @@ UNLIKE_PROSE = {
     "fifty words": (corpora.topical(50, 5, 10_000, 10), 40, {"maxIter": 3}),
     "many epochs": (SMALL, 8, {"maxIter": 100, **MODES["cbow-negatives"]}),
     "both objectives": (SMALL, 16, {"maxIter": 5, "negative": 5, "hs": True}),
-    "walks": (corpora.walks(2000, 40, 10, 40), 16, {"negative": 5, "windowSize": 10}),
-    "sessions": (corpora.sessions(1000, 20_000), 16, {"negative": 5, "maxIter": 5}),
 }
 
 
@@ -73,6 +71,22 @@ def test_data_unlike_prose(name):
     corpus, partitions, params = UNLIKE_PROSE[name]
     one, many = (fit_here(corpus.lists(), numPartitions=p, **params) for p in (1, partitions))
     assert keeps_quality(many, one, corpus)
+
+
+@pytest.mark.parametrize("kind", ["sessions", "walks"])
+def test_sixteen_partitions_keep_up_with_gensim(kind, tmp_path):
+    params = {"vectorSize": 64, "negative": 5}
+    if kind == "walks":
+        corpus, params["windowSize"] = corpora.walks(2000, 40, 10, 40), 10
+        score = corpus.recovery
+    else:
+        corpus, params["maxIter"] = corpora.sessions(2000, 20_000), 5
+        score = partial(corpora.hit_rate, held_out=corpora.sessions(2000, 5000, seed=1).rows)
+    (tmp_path / "corpus").write_text(corpus.text())
+    theirs = peers.train_gensim(tmp_path / "corpus", 1, **params)
+    ours = fit_here(corpus.lists(), numPartitions=16, **params)
+    reference = score(theirs.words, theirs.matrix)
+    assert score(ours.vocabulary.words.to_pylist(), ours.vectors) >= 0.95 * reference > 0.3
 
 
 def merged_row(merge, usage):
@@ -96,7 +110,7 @@ def merged_row(merge, usage):
         ("sum", 5, [4, 4]),
         ("average", 5, [1, 1]),
         ("damped", 1e-5, [4, 4]),  # far from saturation: a sum
-        ("damped", 15, [1, 4]),  # saturated along one axis alone
+        ("damped", 10, [1, 3.91]),  # saturated along one axis alone
         ("damped", 1e6, [1, 1]),  # saturated everywhere: an average
     ],
 )

@@ -45,6 +45,7 @@ def test_any_negative_exponent_gives_a_table(exponent, likeliest):
     ("words", "tokens", "epochs", "expected"),
     [
         (1000, 50_000, 1, 1),
+        (1000, 50_000, 500, 1),
         (70_000, 16_000_000, 3, 12),
         (10**7, 10**10, 1, 50),
         (10**6, 10**10, 1, 64),
