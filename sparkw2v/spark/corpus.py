@@ -3,12 +3,13 @@
 import zlib
 from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyspark import RDD, Broadcast, TaskContext
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame
@@ -26,6 +27,10 @@ from sparkw2v.text.vocabulary import Census, Vocabulary, WordCounter
 # A chunk's place in the input, and what it held when it was counted.
 _PLACE, _CONTENT = ("origin", "source", "index"), ("rows", "tokens", "checksum")
 _PIECES = "partition int, turn bigint, position bigint, payload binary"
+
+# The JVM copies a value several times. So the ids of a chunk with one huge row go on in further
+# records, which hold nothing else.
+_RECORD_IDS = 4_000_000
 
 Starts = dict[tuple[Any, ...], tuple[int, int]]
 """The first row and token of each chunk, by its place and content."""
@@ -53,7 +58,8 @@ class SparkCorpus:
     def count(self, min_count: int) -> Census:
         self._chunks.persist()
         rows = tokens = size = 0
-        for chunk in sorted(self._chunks.select(*_PLACE, *_CONTENT, "size").collect()):
+        heads = self._chunks.select(*_PLACE, *_CONTENT, "size").where("rows is not null")
+        for chunk in sorted(heads.collect()):
             self._starts[chunk[:-1]] = rows, tokens
             rows, tokens, size = rows + chunk.rows, tokens + chunk.tokens, size + chunk.size
         budget = result_budget(self._spark.sparkContext)
@@ -140,7 +146,7 @@ def _chunk_task(
     for origin, parts in groupby(_by_origin(batches), key=lambda part: part[0]):
         for chunk in chunked(token_lists(rows, lowercase) for _, rows in parts):
             counts, entries = chunk.counts(), [0, len(chunk.words)]
-            yield pa.record_batch(
+            record = pa.record_batch(
                 {
                     "origin": [origin],
                     "source": pa.array([context.partitionId()], pa.int32()),
@@ -151,11 +157,21 @@ def _chunk_task(
                     "size": [chunk.words.nbytes + counts.nbytes],
                     "words": pa.ListArray.from_arrays(entries, chunk.words),
                     "counts": pa.ListArray.from_arrays(entries, counts),
-                    "ids": pa.array([chunk.ids.tobytes()], pa.binary()),
-                    "lengths": pa.array([chunk.lengths.tobytes()], pa.binary()),
+                    "ids": _as_binary(chunk.ids[:_RECORD_IDS]),
+                    "lengths": _as_binary(chunk.lengths),
                 }
             )
+            yield record
+            blank = {field.name: pa.nulls(1, field.type) for field in record.schema}
+            for at in range(_RECORD_IDS, len(chunk.ids), _RECORD_IDS):
+                yield pa.record_batch(
+                    {**blank, "ids": _as_binary(chunk.ids[at : at + _RECORD_IDS])}
+                )
             index += 1
+
+
+def _as_binary(values: NDArray[Any]) -> pa.Array:
+    return pa.array([values.tobytes()], pa.binary())
 
 
 def _by_origin(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, pa.Array]]:
@@ -175,17 +191,21 @@ def _read_chunks(
     starts: Starts, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[tuple[Chunk, int, int]]:
     settle_in()
-    for batch in batches:
-        for i in range(batch.num_rows):
-            key = tuple(batch[name][i].as_py() for name in _PLACE + _CONTENT)
-            if key not in starts:
-                raise InputError(
-                    "Spark lost part of the corpus and read it again, but the input had changed; "
-                    "set checkpointDir, or write the input to files first"
-                )
-            ids = np.frombuffer(batch["ids"][i].as_buffer(), np.int32)
-            lengths = np.frombuffer(batch["lengths"][i].as_buffer(), np.int64)
-            yield Chunk(batch["words"][i].values, ids, lengths), *starts[key]
+    records = (batch.slice(i, 1) for batch in batches for i in range(batch.num_rows))
+    for record in records:
+        key = tuple(record[name][0].as_py() for name in _PLACE + _CONTENT)
+        if key not in starts:
+            raise InputError(
+                "Spark lost part of the corpus and read it again, but the input had changed; "
+                "set checkpointDir, or write the input to files first"
+            )
+        further = range(_RECORD_IDS, record["tokens"][0].as_py(), _RECORD_IDS)
+        parts = [record, *islice(records, len(further))]
+        ids = np.concatenate(
+            [np.frombuffer(part["ids"][0].as_buffer(), np.int32) for part in parts]
+        )
+        lengths = np.frombuffer(record["lengths"][0].as_buffer(), np.int64)
+        yield Chunk(record["words"][0].values, ids, lengths), *starts[key]
 
 
 def _digest_task(

@@ -1,11 +1,13 @@
 """A model's vectors as Spark columns and tables."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyspark import Broadcast
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import VectorUDT
@@ -18,9 +20,24 @@ from sparkw2v.spark.cluster import use_this_python_locally
 from sparkw2v.spark.worker import settle_in
 from sparkw2v.text.vocabulary import Vocabulary
 
-_BATCH_VALUES = 2_000_000
+_PIECE_BYTES = 32 << 20  # the JVM holds a broadcast whole while it sends it
 
-Shipped = Broadcast[tuple[Vocabulary, Floats]]
+
+@dataclass(frozen=True)
+class Shipped:
+    vocabulary: Broadcast[Vocabulary]
+    pieces: list[Broadcast[Floats]]
+    piece_rows: int
+    size: int
+
+    def rows(self, rising: NDArray[np.int32]) -> NDArray[np.float64]:
+        """A worker loads only the pieces that it needs."""
+        found = np.empty((len(rising), self.size))
+        pieces, within = np.divmod(rising, self.piece_rows)
+        for piece in np.unique(pieces):
+            part = slice(*np.searchsorted(pieces, [piece, piece + 1]))
+            found[part] = self.pieces[piece].value[within[part]]
+        return found
 
 
 class ServedVectors:
@@ -40,18 +57,19 @@ class ServedVectors:
 
         def mean_vector(rows: pa.Array) -> pa.Array:
             settle_in()
-            return _mean_vectors(*shipped.value, rows)
+            return _mean_vectors(shipped, rows)
 
         # PySpark's stubs lack arrow_udf.
         column: Column = sql.arrow_udf(mean_vector, VectorUDT())(tokens)  # type: ignore[attr-defined]
         return column
 
     def table(self, spark: SparkSession) -> DataFrame:
-        step = max(_BATCH_VALUES // self._matrix.shape[1], 1)
-        starts = range(0, len(self._matrix), step)
-        tasks = min(len(starts), spark.sparkContext.defaultParallelism)
-        table = spark.range(0, starts.stop, step, tasks).mapInArrow(
-            partial(_table_task, self._ship(spark), step),
+        shipped = self._ship(spark)
+        count = len(shipped.pieces)
+        table = spark.range(
+            0, count, 1, min(count, spark.sparkContext.defaultParallelism)
+        ).mapInArrow(
+            partial(_table_task, shipped),
             f"word {self.word_type}, vector array<float>",
         )
         return table.withColumn("vector", array_to_vector(table["vector"]))
@@ -60,23 +78,30 @@ class ServedVectors:
         context = spark.sparkContext
         if context not in self._shipped:
             use_this_python_locally(context)
-            self._shipped = {context: context.broadcast((self._vocabulary, self._matrix))}
+            matrix, size = self._matrix, self._matrix.shape[1]
+            step = max(_PIECE_BYTES // (4 * size), 1)
+            pieces = [
+                context.broadcast(matrix[at : at + step]) for at in range(0, len(matrix), step)
+            ]
+            self._shipped = {
+                context: Shipped(context.broadcast(self._vocabulary), pieces, step, size)
+            }
         return self._shipped[context]
 
 
-def _mean_vectors(vocabulary: Vocabulary, matrix: Floats, rows: pa.Array) -> pa.Array:
+def _mean_vectors(shipped: Shipped, rows: pa.Array) -> pa.Array:
     """As MLlib has it: unknown tokens count in the divisor, and an empty row is sparse."""
     from scipy.sparse import csr_array  # training tasks do without SciPy
 
-    size = matrix.shape[1]
+    size = shipped.size
     lengths = pc.list_value_length(rows).fill_null(0).to_numpy()
-    ids = vocabulary.ids(rows.flatten())
+    ids = shipped.vocabulary.value.ids(rows.flatten())
     known = ids >= 0
     used, columns = np.unique(ids[known], return_inverse=True)
     empty = lengths == 0
     bounds = np.concatenate([[0], np.cumsum(known)])[np.append(0, np.cumsum(lengths[~empty]))]
     bags = csr_array((np.ones(len(columns)), columns, bounds), (len(bounds) - 1, len(used)))
-    means = bags @ matrix[used].astype(np.float64) * (1 / lengths[~empty, None])
+    means = bags @ shipped.rows(used) * (1 / lengths[~empty, None])
 
     value_offsets = np.append(0, np.cumsum(~empty) * size).astype(np.int32)
     no_indices = np.zeros(len(rows) + 1, np.int32), pa.array([], pa.int32())
@@ -92,12 +117,11 @@ def _mean_vectors(vocabulary: Vocabulary, matrix: Floats, rows: pa.Array) -> pa.
     )
 
 
-def _table_task(
-    shipped: Shipped, step: int, batches: Iterator[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    vocabulary, matrix = shipped.value
-    for start in (start for batch in batches for start in batch["id"].to_pylist()):
-        words = vocabulary.words[start : start + step]
+def _table_task(shipped: Shipped, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    vocabulary = shipped.vocabulary.value
+    for piece in (piece for batch in batches for piece in batch["id"].to_pylist()):
+        matrix = shipped.pieces[piece].value
+        words = vocabulary.words.slice(piece * shipped.piece_rows, len(matrix))
         if vocabulary.is_text:
             words = pa.concat_arrays([words]).cast(pa.string())
-        yield pa.record_batch({"word": words, "vector": as_lists(matrix[start : start + step])})
+        yield pa.record_batch({"word": words, "vector": as_lists(matrix)})

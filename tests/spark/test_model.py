@@ -15,6 +15,11 @@ from tests.helpers import SMALL, SMALL_ROWS, assert_same_bits, fit_here
 COLUMNS = {"inputCol": "tokens", "outputCol": "vector"}
 
 
+@pytest.fixture(autouse=True)
+def several_pieces(monkeypatch):
+    monkeypatch.setattr("sparkw2v.spark.serving._PIECE_BYTES", 1000)
+
+
 @pytest.fixture(scope="module")
 def small(spark):
     return spark.createDataFrame(pa.table({"tokens": SMALL_ROWS[:500]}))
