@@ -48,6 +48,8 @@ def choose_rounds(settings: Settings, partitions: int, thread_tokens: int) -> tu
     if partitions == 1:
         return (0, 0) if thread_tokens < _LONGEST_ROUND_TOKENS // 10 else (least, least)
     doublings = math.log2(partitions)
+    if settings.cbow and settings.uses_tree:  # with fewer rounds, it falls behind one partition
+        doublings = max(doublings, 3)
     first, later = round(4 * doublings), round(doublings)
     return max(first, least), max(later, least)
 
