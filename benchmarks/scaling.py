@@ -98,12 +98,12 @@ def plot(results: Results, path: Path) -> None:
         points = {key[2]: s["analogy"] for key, s in means.items() if key[:2] == (trainer, mode)}
         axes.plot(list(points), list(points.values()), marker="o", label=label)
     for axes, title in ((left, "Default params, one epoch"), (right, "sparkw2v, three epochs")):
-        axes.set(title=title, xlabel="partitions", xscale="log", ylim=(0, 38))
+        axes.set(title=title, xlabel="partitions", xscale="log")
         axes.set_xticks([1, 2, 4, 16, 64, 256], ["1", "2", "4", "16", "64", "256"])
         axes.minorticks_off()
         axes.grid(alpha=0.3)
         axes.legend(loc="lower right")
-    left.set_ylabel("analogies answered, %")
+    left.set(ylabel="analogies answered, %", ylim=(0, None))
     figure.savefig(path, dpi=100, metadata={"Software": None})
 
 
