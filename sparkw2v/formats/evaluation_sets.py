@@ -30,11 +30,9 @@ def read_pairs(path: Path) -> list[tuple[str, str, float]]:
         rating = _number(fields[-1])
         if len(fields) == 3 and all(fields) and rating is not None and math.isfinite(rating):
             pairs.append((fields[0], fields[1], rating))
-        elif (
-            index
-            or rating is not None
-            or not (len(fields) >= 3 and _COLUMN_NAME.fullmatch(fields[-1]))
-        ):
+            continue
+        names_columns = len(fields) >= 3 and rating is None and _COLUMN_NAME.fullmatch(fields[-1])
+        if not (index == 0 and names_columns):
             raise InputError(
                 f"{path}, line {number}: expected two words and a number such as 7.35, not {line!r}"
             )

@@ -48,11 +48,12 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
             f"the input column holds {held.simpleString()}; it must hold text, or lists of "
             "strings or integers"
         )
+    tokens = sql.col(quoted(column)).alias("tokens")
     if len(files) == 1:  # already in order, and the origin costs two more copies of a huge line
-        return table.select(sql.col(quoted(column)).alias("tokens"))
+        return table.select(tokens)
     offset = sql.lpad(sql.col("_metadata.file_block_start").cast("string"), 19, "0")
     origin = sql.concat_ws(" ", "_metadata.file_path", offset)
-    return table.select(sql.col(quoted(column)).alias("tokens"), origin.alias("origin"))
+    return table.select(tokens, origin.alias("origin"))
 
 
 def unreadable_input(error: Exception) -> InputError | None:

@@ -19,7 +19,6 @@ def by_reference(value: Value, folder: Path | None) -> Value:
 
 
 def discard(folder: Path) -> None:
-
     for path in folder.glob("parcel-*"):
         path.unlink()
 
