@@ -3,13 +3,11 @@
 import os
 import sys
 import time
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from benchmarks.peers import Trained
@@ -30,9 +28,9 @@ def start_spark(master: str, settings: dict[str, Any] | None = None) -> SparkSes
     )
 
 
-def train_here(corpus: Path | Iterable[pa.Array], threads: int, **params: Any) -> Trained:
+def train_here(corpus: Path, threads: int, **params: Any) -> Trained:
     """Without Spark. Replicas take turns on `threads` cores, with the bits that Spark gives."""
-    batches = read_locally(Inputs([str(corpus)])) if isinstance(corpus, Path) else corpus
+    batches = read_locally(Inputs([str(corpus)]))
     start = time.perf_counter()
     with closing(LocalEngine(batches, threads)) as engine:
         model = fit(Settings.from_params(params), engine)

@@ -8,6 +8,7 @@ import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,10 +58,10 @@ class Rounds:
         return np.append(0, self.update_bytes[:-1])
 
 
-def expected_rounds(words: int, tokens: int, partitions: int, megabits: int, **more: int) -> Rounds:
+def expected_rounds(words: int, tokens: int, partitions: int, megabits: int, **more: Any) -> Rounds:
     """From the schedule and Zipf's law alone."""
-    settings = Settings(negative=NEGATIVES, num_partitions=partitions)
-    plan = Plan.resolve(Settings(**{**vars(settings), **more}), words, tokens, tokens, 1, 1)
+    settings = Settings(negative=NEGATIVES, num_partitions=partitions, **more)
+    plan = Plan.resolve(settings, words, tokens, tokens, 1, 1)
     edges = np.unique(np.geomspace(1, words + 1, 2000).astype(np.int64))
     sizes, shares = np.diff(edges), np.log(edges[1:] / edges[:-1]) / np.log(words + 1)
     noise = sizes * (shares / sizes) ** 0.75
