@@ -23,7 +23,7 @@ set_target_properties(sparkw2v PROPERTIES PREFIX lib SUFFIX .so)
 target_link_libraries(sparkw2v PRIVATE m)
 
 function(add_instruction_set isa)
-  add_library(${isa} OBJECT src/merge.c src/train.c)
+  add_library(${isa} OBJECT src/merge.c src/queries.c src/train.c)
   target_compile_definitions(${isa} PRIVATE W2V_ISA=${isa} W2V_ISA_${isa})
   target_compile_options(${isa} PRIVATE ${ARGN})
   target_link_libraries(sparkw2v PRIVATE ${isa})

@@ -22,6 +22,7 @@ class ReplicaStruct(c.Structure):
         *((name, c.c_void_p) for name in ("base", "copies", "slots")),
         ("stride", c.c_int64),
         ("used", c.c_uint32),
+        ("origins", c.c_void_p),
     )
 
 
@@ -31,6 +32,7 @@ class ObjectiveStruct(c.Structure):
         *((name, c.c_int64) for name in ("words", "size", "tree_offset", "negative_offset")),
         *((name, c.c_int64) for name in ("negatives", "window")),
         *((name, c.c_int32) for name in ("fixed_window", "cbow", "exact_cbow_gradient")),
+        ("frozen", c.c_void_p),
     )
 
 
@@ -62,6 +64,14 @@ class WordsStruct(c.Structure):
     _fields_ = (("data", c.c_void_p), ("offsets", c.c_void_p), ("count", c.c_int64))
 
 
+class BlockStruct(c.Structure):
+    _fields_ = (("rows", c.c_void_p), *((name, c.c_int64) for name in ("first", "count", "size")))
+
+
+class CandidatesStruct(c.Structure):
+    _fields_ = (("rows", c.c_void_p), ("scales", c.c_void_p), ("count", c.c_int64))
+
+
 _WORDS = c.POINTER(WordsStruct)
 _BUFFER, _COUNT = c.c_void_p, c.c_int64
 _PER_ISA: dict[str, tuple[Any, list[Any]]] = {
@@ -72,6 +82,8 @@ _PER_ISA: dict[str, tuple[Any, list[Any]]] = {
     "pack": (None, [*[_BUFFER] * 4, _COUNT, c.POINTER(PackedStruct)]),
     "add": (None, [_BUFFER, _BUFFER, _COUNT, c.POINTER(PackedStruct)]),
     "damp": (c.c_int, [*[_BUFFER] * 3, *[_COUNT] * 3, *[_BUFFER] * 3]),
+    "sum_rows": (None, [c.POINTER(BlockStruct), _BUFFER, _BUFFER, _COUNT, _BUFFER]),
+    "keep_best": (None, [c.POINTER(CandidatesStruct), _BUFFER, _BUFFER, _COUNT, _COUNT, _BUFFER]),
 }
 
 

@@ -30,6 +30,8 @@ class Objective:
     paces: Floats | None = None
     """For each inner node of the tree, the share of its gradient step that it takes."""
     noise: NDArray[np.uint32] | None = None
+    frozen: NDArray[np.bool_] | None = None
+    """The words whose input rows must not move."""
 
     @property
     def rows(self) -> int:
@@ -56,6 +58,7 @@ class Objective:
             fixed_window=self.fixed_window,
             cbow=self.cbow,
             exact_cbow_gradient=self.exact_cbow_gradient,
+            frozen=table(self.frozen, words, kind=np.bool_),
         )
         if self.parents is not None and (self.paces is None or not is_tree(self.parents)):
             raise ValueError("the parent links do not form a tree, or have no paces")
@@ -81,6 +84,9 @@ class Replica:
             self.slots.ctypes.data,
             stride,
         )
+        if objective.frozen is not None:
+            self._origins = np.zeros(len(self.copies), np.uint32)
+            self._struct.origins = self._origins.ctypes.data
 
 
 class Trainer:

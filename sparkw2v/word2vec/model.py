@@ -24,3 +24,5 @@ class Embedding:
     """The settings as given, by Param name."""
     training: dict[str, Any] = field(default_factory=dict)
     """What automatic settings came to, the size of the corpus, and a record of each round."""
+    tree_labels: NDArray[np.int64] | None = None
+    """The number that a custom tree's files gave each inner node."""

@@ -27,7 +27,8 @@ typedef struct {
     float *copies;     /* [rows + 1][stride]; copy 0 stays zero */
     uint32_t *slots;   /* [rows]: where each row's copy is, or 0 */
     int64_t stride;
-    uint32_t used; /* copies handed out so far */
+    uint32_t used;     /* copies handed out so far */
+    uint32_t *origins; /* [rows + 1]: the row of each copy; needed only with frozen rows */
 } w2v_replica;
 
 /* What to learn. Input rows come first; each output matrix starts at its own offset. */
@@ -45,6 +46,7 @@ typedef struct {
     int32_t fixed_window;
     int32_t cbow;
     int32_t exact_cbow_gradient;
+    const uint8_t *frozen; /* [words]: input rows that must not move; or NULL */
 } w2v_objective;
 
 typedef struct {
@@ -99,6 +101,23 @@ W2V_EXPORT void w2v_index_words(const w2v_words *words, int32_t *table, int64_t 
 W2V_EXPORT void w2v_find_words(const w2v_words *words, const int32_t *table, int64_t capacity,
                                const w2v_words *queries, int32_t *ids);
 
+/* Consecutive rows of a matrix, not padded. */
+typedef struct {
+    const float *rows; /* [count][size] */
+    int64_t first, count, size;
+} w2v_block;
+
+typedef struct {
+    const int32_t *rows; /* [count] */
+    const float *scales; /* [count]: what turns a dot product with the row into its score */
+    int64_t count;
+} w2v_candidates;
+
+typedef struct {
+    float score;
+    int32_t row;
+} w2v_match;
+
 /* The rest exists once per instruction set, as w2v_train_avx2 and so on. */
 #ifdef W2V_ISA
 #define W2V_JOIN_(name, isa) name##_##isa
@@ -124,6 +143,15 @@ W2V_EXPORT w2v_status W2V_PER_ISA(w2v_damp)(float *sums, const float *usage, con
                                             int64_t count, int64_t size, int64_t stride,
                                             const float *basis, const float *inverse,
                                             const float *curvatures);
+
+/* Adds to sums[bag] the rows of the block that ids[bounds[bag]] to ids[bounds[bag + 1]] name. */
+W2V_EXPORT void W2V_PER_ISA(w2v_sum_rows)(const w2v_block *block, const int32_t *ids,
+                                          const int64_t *bounds, int64_t bags, double *sums);
+
+/* Offers dots[queries][count] to heaps[queries][keep], each with its worst match first. */
+W2V_EXPORT void W2V_PER_ISA(w2v_keep_best)(const w2v_candidates *from, const float *dots,
+                                           const int32_t *excluded, int64_t queries, int64_t keep,
+                                           w2v_match *heaps);
 #endif
 
 #endif

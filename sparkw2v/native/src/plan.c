@@ -9,7 +9,7 @@
 
 /* Fetching a random row costs more than training it. So negatives are drawn into a pool that
  * lasts for POOL_WINDOWS windows, and the pool is gone through POOL_PASSES times while its rows
- * are in the cache. A negative comes back only after the context has moved on. */
+ * are in the cache. Unless the window is very wide, the context has moved on by then. */
 #define POOL_WINDOWS 24
 #define POOL_PASSES 4
 

@@ -18,6 +18,7 @@ static __attribute__((noinline)) uint32_t copy_row(w2v_replica *replica, int64_t
         slot = __atomic_add_fetch(&replica->used, 1, __ATOMIC_RELAXED);
         memcpy(replica->copies + slot * stride, replica->base + row * stride,
                (size_t)stride * sizeof(float));
+        if (replica->origins) replica->origins[slot] = (uint32_t)row;
         __atomic_store_n(entry, slot, __ATOMIC_RELEASE);
     }
     while (slot == SLOT_BEING_COPIED) {

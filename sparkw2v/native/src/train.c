@@ -19,6 +19,8 @@ typedef struct {
     double loss;
     int learn;
     int exact_cbow_gradient;
+    const uint8_t *frozen;
+    const w2v_replica *replica;
     /* A CBOW window may span several tiles, and even two batches. */
     float *hidden, *correction;
     float hidden_usage;
@@ -252,12 +254,25 @@ INLINE void cbow_tile(workspace *w, const w2v_tile *tile, int n, log_sum *loss) 
     default: work(w, tile, TILE_OUTPUTS, loss);                                                    \
     }
 
+/* Undoing a step costs frozen rows a copy, and other fits nothing. */
+static void put_back_frozen(const uint8_t *frozen, const w2v_replica *replica,
+                            const w2v_tile *tile) {
+    int64_t stride = replica->stride;
+    for (int64_t i = 0; i < tile->input_count; i++) {
+        uint32_t slot = tile_input(tile, i), row = replica->origins[slot];
+        if (frozen[row])
+            memcpy(replica->copies + slot * stride, replica->base + row * stride,
+                   (size_t)stride * sizeof(float));
+    }
+}
+
 static void run_skipgram(void *shared, const w2v_tile *tiles, int count) {
     workspace w = *(workspace *)shared;
     log_sum loss = {splat(1), {0}};
     for (const w2v_tile *tile = tiles; tile < tiles + count; tile++) {
         prefetch_input(&w, tile + TILE_LOOKAHEAD);
         WITH_OUTPUT_COUNT(skipgram_tile, &w, tile, &loss)
+        if (w.frozen && w.learn) put_back_frozen(w.frozen, w.replica, tile);
     }
     w.loss += total_log(&loss);
     *(workspace *)shared = w;
@@ -273,7 +288,9 @@ static void run_cbow(void *shared, const w2v_tile *tiles, int count) {
             w.hidden_usage = 0;
         }
         WITH_OUTPUT_COUNT(cbow_tile, &w, tile, &loss)
-        if (tile->closes && w.learn) FOR_EACH_STRIP(spread_strip, &w, tile);
+        if (!tile->closes || !w.learn) continue;
+        FOR_EACH_STRIP(spread_strip, &w, tile);
+        if (w.frozen) put_back_frozen(w.frozen, w.replica, tile);
     }
     w.loss += total_log(&loss);
     *(workspace *)shared = w;
@@ -290,6 +307,8 @@ w2v_status W2V_PER_ISA(w2v_train)(const w2v_objective *objective, const w2v_text
                    .usage = tally->usage,
                    .learn = text->first_rate != 0 || text->last_rate != 0,
                    .exact_cbow_gradient = objective->exact_cbow_gradient,
+                   .frozen = objective->frozen,
+                   .replica = replica,
                    .hidden = scratch,
                    .correction = scratch + stride};
     w2v_status status =

@@ -1,0 +1,63 @@
+"""Sums of rows, and the best of many scores."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.native import library as abi
+from sparkw2v.native.matrices import Floats
+
+Ids = NDArray[np.int32]
+
+_MATCH = np.dtype([("score", np.float32), ("row", np.int32)])
+
+
+def sum_rows(
+    block: Floats, first: int, ids: Ids, bounds: NDArray[np.int64], sums: NDArray[np.float64]
+) -> None:
+    """`block` holds a matrix's rows from `first` on. Adds to sums[i] those of them that
+    ids[bounds[i] : bounds[i + 1]] names."""
+    bags, size = sums.shape
+    if bounds[0] < 0 or bounds[-1] > len(ids) or (np.diff(bounds) < 0).any():
+        raise ValueError("the bounds do not cut the ids into bags")
+    rows = abi.address(block, np.float32, (len(block), size))
+    abi.function("sum_rows")(
+        abi.BlockStruct(rows, first, len(block), size),
+        abi.address(ids, np.int32, (len(ids),)),
+        abi.address(bounds, np.int64, (bags + 1,)),
+        bags,
+        abi.address(sums, np.float64, (bags, size), written=True),
+    )
+
+
+class BestMatches:
+    """For each query, the best rows offered so far. Of equal scores, the lower row wins."""
+
+    def __init__(self, excluded: Ids, keep: int) -> None:
+        """Query i never matches the row excluded[i]."""
+        if keep < 1:
+            raise ValueError("at least one match must be kept")
+        self._excluded = excluded
+        self._heaps = np.full((len(excluded), keep), np.array((-np.inf, -1), _MATCH))
+
+    def offer(self, first_query: int, dots: Floats, scales: Floats, rows: Ids) -> None:
+        """Query first_query + i scores rows[j] as dots[i, j] * scales[j]."""
+        queries, count = dots.shape
+        part, keep = slice(first_query, first_query + queries), self._heaps.shape[1]
+        abi.function("keep_best")(
+            abi.CandidatesStruct(
+                abi.address(rows, np.int32, (count,)),
+                abi.address(scales, np.float32, (count,)),
+                count,
+            ),
+            abi.address(dots, np.float32, (queries, count)),
+            abi.address(self._excluded[part], np.int32, (queries,)),
+            queries,
+            keep,
+            abi.address(self._heaps[part], _MATCH, (queries, keep), written=True),
+        )
+
+    def ranked(self) -> tuple[Ids, Floats]:
+        """Rows and scores, best first. A query with too few matches ends in rows of -1."""
+        order = np.lexsort((self._heaps["row"], -self._heaps["score"]))
+        best = np.take_along_axis(self._heaps, order, axis=1)
+        return best["row"], best["score"]
