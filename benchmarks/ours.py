@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from benchmarks.peers import Trained
 from sparkw2v import Word2Vec
 from sparkw2v.formats.corpus_files import Inputs, read_locally
+from sparkw2v.text.corpus import LocalCorpus
 from sparkw2v.word2vec.fit import fit
 from sparkw2v.word2vec.local import LocalEngine
 from sparkw2v.word2vec.model import Embedding
@@ -32,7 +33,7 @@ def train_here(corpus: Path, threads: int, **params: Any) -> Trained:
     """Without Spark. Replicas take turns on `threads` cores, with the bits that Spark gives."""
     batches = read_locally(Inputs([str(corpus)]))
     start = time.perf_counter()
-    with closing(LocalEngine(batches, threads)) as engine:
+    with closing(LocalEngine(LocalCorpus([batches]), threads)) as engine:
         model = fit(Settings.from_params(params), engine)
     return _trained(model, time.perf_counter() - start)
 

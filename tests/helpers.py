@@ -9,6 +9,7 @@ import pyarrow as pa
 from benchmarks import corpora
 from sparkw2v.formats.checkpoint import CheckpointFolder
 from sparkw2v.formats.folder import ArrowFolder
+from sparkw2v.text.corpus import LocalCorpus
 from sparkw2v.word2vec.fit import fit
 from sparkw2v.word2vec.local import LocalEngine
 from sparkw2v.word2vec.settings import Settings
@@ -27,15 +28,15 @@ SMALL = corpora.topical(words=200, topics=10, rows=4000, length=12, purity=0.8)
 SMALL_ROWS = [line.split() for line in SMALL.text().splitlines()]
 
 
-def fit_here(rows, cores=2, engine=LocalEngine, **params):
+def fit_here(rows, cores=2, engine=LocalEngine, given=None, **params):
     """A fit with no Spark, on one thread a replica unless `params` say otherwise."""
     settings = Settings.from_params({"numThreads": 1, "vectorSize": 16, **params})
     checkpoint = None
     if settings.checkpoint_dir:
         checkpoint = CheckpointFolder(ArrowFolder(settings.checkpoint_dir), settings)
     batch = rows if isinstance(rows, pa.Array) else pa.array(rows, pa.list_(pa.string()))
-    with closing(engine([batch], cores)) as running:
-        return fit(settings, running, checkpoint)
+    with closing(engine(LocalCorpus([[batch]]), cores)) as running:
+        return fit(settings, running, checkpoint, given=given)
 
 
 def recovery(corpus, model):

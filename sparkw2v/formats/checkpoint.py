@@ -3,12 +3,14 @@
 import time
 from typing import Any
 
+import numpy as np
+
 from sparkw2v.errors import InputError
 from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.parts import new_generation, read_manifest, read_matrix, reading
 from sparkw2v.native.matrices import Floats
-from sparkw2v.word2vec.fit import History
 from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.rounds import State
 from sparkw2v.word2vec.settings import Settings, camel_case
 
 _MANIFEST = "checkpoint.json"
@@ -18,6 +20,8 @@ _PLAN_FIELDS = (
     *("first_epoch_rounds", "later_epoch_rounds"),
 )
 _TIME_PER_SAVE = 10
+# What the last two hold is in the fingerprint.
+_MERE_PLACES = ("checkpointDir", "checkpointInterval", "scratchDir", "initialModel", "treeDir")
 
 
 class CheckpointFolder:
@@ -57,19 +61,25 @@ class CheckpointFolder:
         with new_generation(self._folder, "round", _MANIFEST, self._manifest):
             pass
 
-    def restore(self, weights: Floats) -> History:
+    def restore(self, state: State) -> None:
         with reading(self._folder, _MANIFEST):
-            if history := list(self._manifest["rounds"]):
-                read_matrix(self._folder, self._manifest["weights"], self._unpadded(weights))
-        return history
+            state.history = list(self._manifest["rounds"])
+            if state.history:
+                read_matrix(self._folder, self._manifest["weights"], self._unpadded(state.weights))
+            if best := self._manifest.get("bestWeights"):
+                state.best_weights = np.zeros_like(state.weights)
+                read_matrix(self._folder, best, self._unpadded(state.best_weights))
 
-    def after_round(self, weights: Floats, history: History) -> None:
+    def after_round(self, state: State) -> None:
         started, interval = time.monotonic(), self._settings.checkpoint_interval
-        if len(history) % interval if interval else started < self._due:
+        if len(state.history) % interval if interval else started < self._due:
             return
-        manifest = {**self._manifest, "rounds": history}
+        manifest = {**self._manifest, "rounds": state.history}
         with new_generation(self._folder, "round", _MANIFEST, manifest) as parts:
-            manifest["weights"] = parts.write_matrix("weights", self._unpadded(weights))
+            manifest["weights"] = parts.write_matrix("weights", self._unpadded(state.weights))
+            if state.best_weights is not None:
+                best = self._unpadded(state.best_weights)
+                manifest["bestWeights"] = parts.write_matrix("best_weights", best)
         self._due = started + _TIME_PER_SAVE * (time.monotonic() - started)
 
     def _unpadded(self, weights: Floats) -> Floats:
@@ -84,4 +94,4 @@ class CheckpointFolder:
 
 def _deciding_params(settings: Settings) -> dict[str, Any]:
     params = settings.to_params()
-    return {name: value for name, value in params.items() if not name.startswith("checkpoint")}
+    return {name: value for name, value in params.items() if name not in _MERE_PLACES}

@@ -57,6 +57,14 @@ class Word2Vec(
         roundsPerEpoch: int | None = None,
         checkpointDir: str | None = None,
         checkpointInterval: int | None = None,
+        stepSchedule: str = "linear",
+        treeDir: str | None = None,
+        initialModel: "str | Word2VecModel | Vectors | None" = None,
+        freezeInitial: bool = False,
+        validationFraction: float = 0.0,
+        validationInterval: int | None = None,
+        earlyStoppingPatience: int | None = None,
+        scratchDir: str | None = None,
     ) -> None:
         super().__init__()
         self.setParams(**self._input_kwargs)
@@ -89,6 +97,14 @@ class Word2Vec(
     setRoundsPerEpoch = setter(Word2VecParams.roundsPerEpoch)
     setCheckpointDir = setter(Word2VecParams.checkpointDir)
     setCheckpointInterval = setter(Word2VecParams.checkpointInterval)
+    setStepSchedule = setter(Word2VecParams.stepSchedule)
+    setTreeDir = setter(Word2VecParams.treeDir)
+    setInitialModel = setter(Word2VecParams.initialModel)
+    setFreezeInitial = setter(Word2VecParams.freezeInitial)
+    setValidationFraction = setter(Word2VecParams.validationFraction)
+    setValidationInterval = setter(Word2VecParams.validationInterval)
+    setEarlyStoppingPatience = setter(Word2VecParams.earlyStoppingPatience)
+    setScratchDir = setter(Word2VecParams.scratchDir)
 
     def _fit(self, dataset: DataFrame) -> Word2VecModel:
         if not hasattr(dataset, "_jdf"):

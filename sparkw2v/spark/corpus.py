@@ -20,8 +20,9 @@ from sparkw2v.errors import InputError
 from sparkw2v.spark.cluster import result_budget
 from sparkw2v.spark.worker import settle_in
 from sparkw2v.text.chunks import Chunk, chunked
+from sparkw2v.text.encoded import Encoded
 from sparkw2v.text.lines import token_lists
-from sparkw2v.text.runs import PROBE, Deal, Piece, Run, digest, joined
+from sparkw2v.text.runs import Deal, Piece, Run, joined
 from sparkw2v.text.vocabulary import Census, Vocabulary, WordCounter
 
 # A chunk's place in the input, and what it held when it was counted.
@@ -103,9 +104,9 @@ class SparkCorpus:
         """Moves the pieces to their partitions and keeps them there. Returns the probe."""
         placed = pieces.repartitionById(partitions, "partition").drop("partition")
         self._pieces = placed.sortWithinPartitions("turn", "position").persist()
-        probe = self._pieces.where(sql.col("turn") == PROBE).collect()
+        probe = self._pieces.where("turn < 0").collect()
         self._chunks.unpersist()
-        return next(joined(bytes(piece.payload) for piece in probe), None)
+        return {run.turn: run for run in joined(bytes(piece.payload) for piece in probe)}
 
     def slice(self, turns: range) -> RDD[bytes]:
         """Each partition's pieces for some turns, in order. The rest never reach Python."""
@@ -212,7 +213,9 @@ def _digest_task(
     shipped: Broadcast[tuple[Vocabulary, Starts]], batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     vocabulary, starts = shipped.value
-    total = sum(digest(chunk, vocabulary) for chunk, *_ in _read_chunks(starts, batches))
+    total = sum(
+        Encoded.of(chunk, vocabulary, 0, 0).digest() for chunk, *_ in _read_chunks(starts, batches)
+    )
     yield pa.record_batch({"digest": np.array([total % 2**64], np.uint64).view(np.int64)})
 
 
@@ -222,6 +225,6 @@ def _encode_task(
     vocabulary, starts = shipped.value
     kinds = pa.int32(), pa.int64(), pa.int64(), pa.binary()
     for chunk, first_row, first_token in _read_chunks(starts, batches):
-        if pieces := list(deal.pieces(chunk, vocabulary, first_row, first_token)):
+        if pieces := list(deal.pieces(Encoded.of(chunk, vocabulary, first_row, first_token))):
             columns = map(pa.array, zip(*pieces, strict=True), kinds)
             yield pa.record_batch(list(columns), names=Piece._fields)

@@ -40,8 +40,11 @@ class SparkEngine:
         self._relay: Relay | None = None
         self._shuffled: RDD[Message] | None = None
 
-    def count(self, settings: Settings) -> Census:
-        return self._corpus.count(settings.min_count)
+    def count(self, min_count: int) -> Census:
+        return self._corpus.count(min_count)
+
+    def concurrent_tasks(self, plan: Plan) -> int:
+        return 1
 
     def capacity(self, settings: Settings) -> tuple[int, int]:
         return cluster.task_slots(self._context), cluster.task_cpus(self._context)

@@ -14,7 +14,7 @@ import numpy as np
 from sparkw2v.native.matrices import Floats, stride_of
 from sparkw2v.native.training import Objective
 
-TABLES = ("keep", "parents", "paces", "noise")
+TABLES = ("keep", "parents", "paces", "noise", "frozen")
 
 
 class HostCopy:

@@ -14,13 +14,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparkw2v.text.chunks import Chunk
+from sparkw2v.text.encoded import Encoded
 from sparkw2v.text.hashing import scrambled, stream
-from sparkw2v.text.vocabulary import Vocabulary
 
 PROBE = -1
 """The `turn` of a small fixed sample of the text. It is scored after merges, never trained."""
 _PROBE_SNIPPETS, _PROBE_SNIPPET_TOKENS = 512, 24
+
+HELD_OUT = -2
+"""The `turn` of the sentences that are kept for validation."""
+MOST_HELD_OUT_TOKENS = 4_000_000
+"""More would only make the loss dearer, not surer."""
+
+SAMPLES = range(HELD_OUT, 0)
+"""Partition 0 holds these turns, and the driver scores them."""
 
 _HEADER = struct.Struct("<qq")
 
@@ -77,6 +84,7 @@ class Deal:
     input_tokens: int
     """Tokens in the input, those outside the vocabulary included."""
     max_sentence_length: int
+    validation_fraction: float = 0.0
 
     @property
     def run_tokens(self) -> int:
@@ -94,13 +102,16 @@ class Deal:
     def _run_count(self) -> int:
         return -(-self.input_tokens // self.run_tokens)
 
-    def pieces(
-        self, chunk: Chunk, vocabulary: Vocabulary, first_row: int, first_token: int
-    ) -> Iterator[Piece]:
-        """Encodes a chunk that starts at the given row and token of the input."""
-        tokens, known = encode(chunk, vocabulary)
-        rows, lengths, positions = self._sentences(chunk.lengths, known)
-        documents, positions = rows + first_row, positions + first_token
+    def pieces(self, chunk: Encoded) -> Iterator[Piece]:
+        tokens = chunk.tokens
+        rows, lengths, positions = cut_into_sentences(chunk, self.max_sentence_length)
+        documents, positions = rows + chunk.first_row, positions + chunk.first_token
+        if (held := self._held_out(positions)).any():
+            of_tokens = np.repeat(held, lengths)
+            run = Run(HELD_OUT, documents[held], lengths[held], tokens[of_tokens])
+            yield Piece(0, HELD_OUT, int(positions[held][0]), run.to_bytes())
+            documents, lengths, positions = documents[~held], lengths[~held], positions[~held]
+            tokens = tokens[~of_tokens]
         offsets = np.concatenate([[0], np.cumsum(lengths)])
 
         runs = positions // self.run_tokens
@@ -120,34 +131,24 @@ class Deal:
             run = Run(PROBE, documents[chosen], sizes, snippets)
             yield Piece(0, PROBE, int(positions[chosen[0]]), run.to_bytes())
 
-    def _sentences(
-        self, read: NDArray[np.int64], known: NDArray[np.int64]
-    ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
-        """Cuts rows of `known` tokens, out of `read`: each sentence's row, length and position."""
-        limit = self.max_sentence_length
-        cuts = -(-known // limit)
-        rows = np.repeat(np.arange(len(known)), cuts)
-        skipped = _ranks_within(cuts) * limit
-        lengths = np.minimum(known[rows] - skipped, limit)
-        starts = np.cumsum(read) - read
-        return rows, lengths, starts[rows] + skipped * read[rows] // known[rows]
+    def _held_out(self, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """By sentence, so that one huge row can be validated too."""
+        share = min(self.validation_fraction, MOST_HELD_OUT_TOKENS / self.input_tokens)
+        hashes = scrambled(positions.astype(np.uint64) + np.uint64(stream(self.seed, HELD_OUT)))
+        return hashes < np.uint64(share * 2**64)
 
 
-def encode(chunk: Chunk, vocabulary: Vocabulary) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """The ids of a chunk's known tokens, and how many of them each row has."""
-    ids = vocabulary.ids(chunk.words).take(chunk.ids)
-    unknown = ids < 0
-    owners = np.searchsorted(np.cumsum(chunk.lengths), np.flatnonzero(unknown), side="right")
-    return ids[~unknown], chunk.lengths - np.bincount(owners, minlength=len(chunk.lengths))
-
-
-def digest(chunk: Chunk, vocabulary: Vocabulary) -> int:
-    """Summed over chunks modulo 2^64, this tells corpora apart whatever their rows' order."""
-    tokens, known = encode(chunk, vocabulary)
-    current = tokens.astype(np.uint64)
-    previous = np.roll(current, 1) + np.uint64(1)
-    previous[(np.cumsum(known) - known)[known > 0]] = 0
-    return int(scrambled(previous << np.uint64(32) | current).sum())
+def cut_into_sentences(
+    chunk: Encoded, limit: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+    """Each sentence's row, length and position in the chunk as it was read."""
+    known, read = chunk.known, chunk.read
+    cuts = -(-known // limit)
+    rows = np.repeat(np.arange(len(known)), cuts)
+    skipped = _ranks_within(cuts) * limit
+    lengths = np.minimum(known[rows] - skipped, limit)
+    starts = np.cumsum(read) - read
+    return rows, lengths, starts[rows] + skipped * read[rows] // known[rows]
 
 
 def _ranks_within(sizes: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -20,7 +20,7 @@ class Engine(Protocol):
     The methods are called in this order.
     """
 
-    def count(self, settings: Settings) -> Census:
+    def count(self, min_count: int) -> Census:
         """Reads the input, once."""
 
     def capacity(self, settings: Settings) -> tuple[int, int]:
@@ -32,14 +32,16 @@ class Engine(Protocol):
     def check_memory(self, plan: Plan) -> None:
         """Refuses a model that cannot fit."""
 
-    def deal(self, plan: Plan, vocabulary: Vocabulary, resuming: bool) -> Run | None:
-        """Encodes and places the corpus, and returns the probe."""
+    def deal(self, plan: Plan, vocabulary: Vocabulary, resuming: bool) -> dict[int, Run]:
+        """Encodes and places the corpus. Returns its `SAMPLES` by turn."""
+
+    def concurrent_tasks(self, plan: Plan) -> int: ...
 
     def allocate(self, plan: Plan, objective: Objective) -> Floats:
         """Zeroed memory for the model. The fit alone writes to it, and only between rounds."""
 
     def publish(self, changes: list[Change] | None) -> None:
-        """The model was changed by `changes`, or restored from a checkpoint if they are None."""
+        """The model was changed by `changes`, or in any way if they are None."""
 
     def train(self, round_: Round, watcher: Watcher) -> Callable[[float], Merged]:
         """Returns the round's merge, as a function of caution. Replicas train only once."""

@@ -1,18 +1,19 @@
 """The engine of `--master none`: the same rounds as on Spark, in this process's threads."""
 
-import os
+import operator
 import threading
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-import pyarrow as pa
-
 from sparkw2v.native.matrices import Floats, zeros
 from sparkw2v.native.training import Objective
-from sparkw2v.text.corpus import LocalCorpus
-from sparkw2v.text.runs import PROBE, Run
+from sparkw2v.text.corpus import Corpus
+from sparkw2v.text.runs import SAMPLES, Run
+from sparkw2v.text.spool import RunSpool
+from sparkw2v.text.threads import mapped, usable_cores
 from sparkw2v.text.vocabulary import Census, Vocabulary
 from sparkw2v.word2vec import memory
 from sparkw2v.word2vec.merge import merge_messages
@@ -27,31 +28,41 @@ Result = TypeVar("Result")
 
 
 class LocalEngine:
-    def __init__(self, batches: Iterable[pa.Array], cores: int | None = None) -> None:
-        """`batches` are Arrow lists of tokens."""
-        self._corpus = LocalCorpus(batches)
+    def __init__(self, corpus: Corpus, cores: int | None = None) -> None:
+        self._corpus, self._dealt = corpus, RunSpool()
         self._cores = cores or usable_cores()
         self._stopping = threading.Event()
 
-    def count(self, settings: Settings) -> Census:
-        return self._corpus.count()
+    def count(self, min_count: int) -> Census:
+        return self._corpus.count(self._cores)
 
     def capacity(self, settings: Settings) -> tuple[int, int]:
         """Threads need no merge, so they come before replicas."""
         return 1, max(self._cores // (settings.num_partitions or 1), 1)
 
     def digest(self, vocabulary: Vocabulary) -> int:
-        return self._corpus.digest(vocabulary)
+        """Order counts here: a resumed fit deals the corpus again, and must get the same runs."""
+        of_tokens = of_lengths = 0
+        for chunk in mapped(operator.call, self._corpus.encoders(vocabulary), self._cores):
+            of_tokens = zlib.crc32(chunk.tokens.data, of_tokens)
+            of_lengths = zlib.crc32(chunk.read[chunk.read > 0].data, of_lengths)
+        return of_tokens << 32 | of_lengths
 
     def check_memory(self, plan: Plan) -> None:
-        needed = memory.shared_bytes(plan) + memory.update_bytes(plan) + memory.PROCESS_BYTES
-        needed += self._replicas_at_once(plan) * memory.task_bytes(plan)
+        needed = memory.driver_bytes(plan) + memory.PROCESS_BYTES
+        needed += self.concurrent_tasks(plan) * memory.task_bytes(plan)
         fix = "use a larger machine"
         memory.require(plan, needed, memory.machine_bytes(), "on this machine", fix)
 
-    def deal(self, plan: Plan, vocabulary: Vocabulary, resuming: bool) -> Run | None:
-        self._corpus.deal(vocabulary, plan.deal)
-        return next(self._corpus.runs(0, range(PROBE, PROBE + 1)), None)
+    def deal(self, plan: Plan, vocabulary: Vocabulary, resuming: bool) -> dict[int, Run]:
+        encoders, deal = self._corpus.encoders(vocabulary), plan.deal
+        self._map(lambda encode: self._dealt.add(deal.pieces(encode())), encoders, self._cores)
+        self._corpus.close()
+        self._dealt.finish()
+        return {run.turn: run for run in self._dealt.runs(0, SAMPLES)}
+
+    def concurrent_tasks(self, plan: Plan) -> int:
+        return min(max(self._cores // plan.threads, 1), plan.partitions)
 
     def allocate(self, plan: Plan, objective: Objective) -> Floats:
         self._plan, self._objective = plan, objective
@@ -70,12 +81,12 @@ class LocalEngine:
             watcher(tally)
 
         def train(partition: int) -> list[Message]:
-            runs = self._corpus.runs(partition, round_.turns)
+            runs = self._dealt.runs(partition, round_.turns)
             model = self._objective, self._weights
             return list(train_partition(plan, *model, round_, partition, runs, watch))
 
         inboxes: list[dict[int, list[Delta | Report]]] = [{} for _ in range(plan.reducers)]
-        for messages in self._map(train, range(plan.partitions), self._replicas_at_once(plan)):
+        for messages in self._map(train, range(plan.partitions), self.concurrent_tasks(plan)):
             for key, values in messages:
                 inboxes[key % plan.reducers].setdefault(key, []).extend(values)
 
@@ -88,9 +99,7 @@ class LocalEngine:
 
     def close(self) -> None:
         self._corpus.close()
-
-    def _replicas_at_once(self, plan: Plan) -> int:
-        return min(max(self._cores // plan.threads, 1), plan.partitions)
+        self._dealt.close()
 
     def _map(
         self, function: Callable[[Item], Result], items: Iterable[Item], threads: int
@@ -101,9 +110,3 @@ class LocalEngine:
             except BaseException:
                 self._stopping.set()  # or leaving the pool would wait for the whole round
                 raise
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -23,6 +23,11 @@ def update_bytes(plan: Plan) -> int:
     return plan.rows * plan.change_bytes
 
 
+def driver_bytes(plan: Plan) -> int:
+    best_round = plan.model_bytes if plan.settings.early_stopping_patience else 0
+    return shared_bytes(plan) + update_bytes(plan) + best_round
+
+
 def task_bytes(plan: Plan) -> int:
     """One replica's copies and deltas, from a bound on the rows that a round touches."""
     settings = plan.settings

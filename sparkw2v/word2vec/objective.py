@@ -15,27 +15,34 @@ _BUSY_VISITS, _BUSY_SHARE = 10_000, 1 / 2000
 
 
 def build_objective(
-    settings: Settings, counts: NDArray[np.int64], partitions: int = 1
+    settings: Settings,
+    counts: NDArray[np.int64],
+    partitions: int = 1,
+    parents: NDArray[np.uint32] | None = None,
+    frozen: NDArray[np.bool_] | None = None,
 ) -> Objective:
+    """The tree is Huffman's unless `parents` are given. A word with a count of 0 is never noise."""
     chances = keep_chances(counts, settings.sample)
     keep = (chances * (2**32 - 1)).astype(np.uint32) if settings.sample else None
-    parents = paces = None
+    paces = None
     if settings.uses_tree:
-        parents = huffman_parents(counts)
+        parents = huffman_parents(counts) if parents is None else parents
         paces = np.ones(len(counts) - 1, np.float32)
         if not settings.cbow:  # where a window moves a node once, not once for each context word
             paces = _paces(parents, chances * counts * max(settings.max_iter, 1), partitions)
     noise = None
     if settings.negative:
         # In logarithms, so that no exponent overflows.
-        logs = np.log(counts)
+        logs = np.log(counts[counts > 0])
         reference = logs.max() if settings.negative_exponent > 0 else logs.min()
-        noise = alias_table(np.exp((logs - reference) * settings.negative_exponent))
+        shares = np.zeros(len(counts))
+        shares[counts > 0] = np.exp((logs - reference) * settings.negative_exponent)
+        noise = alias_table(shares)
     return Objective(
         words=len(counts),
         size=settings.vector_size,
-        window=settings.window_size,
-        fixed_window=settings.window_type == "fixed",
+        window=settings.window,
+        fixed_window=settings.window_type != "random",
         cbow=settings.cbow,
         exact_cbow_gradient=settings.cbow_gradient == "exact",
         negatives=settings.negative,
@@ -43,6 +50,7 @@ def build_objective(
         parents=parents,
         paces=paces,
         noise=noise,
+        frozen=frozen,
     )
 
 
@@ -60,7 +68,7 @@ def keep_chances(counts: NDArray[np.int64], sample: float) -> NDArray[np.float64
     """The chance that each word survives subsampling, as word2vec.c and gensim work it out."""
     if not sample:
         return np.ones(len(counts))
-    rarity = sample * float(counts.sum()) / counts
+    rarity = sample * float(counts.sum()) / np.maximum(counts, 1)
     chances: NDArray[np.float64] = np.minimum(np.sqrt(rarity) + rarity, 1)
     return chances
 

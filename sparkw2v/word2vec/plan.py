@@ -34,16 +34,28 @@ class Plan:
         input_tokens: int,
         slots: int,
         threads: int,
+        validating: bool = False,
     ) -> "Plan":
         threads = settings.num_threads or threads
         partitions = schedule.choose_partitions(settings, slots, threads, words, tokens)
-        rounds = schedule.choose_rounds(settings, partitions, tokens // (partitions * threads))
+        thread_tokens = tokens // (partitions * threads)
+        rounds = schedule.choose_rounds(settings, partitions, thread_tokens, validating)
         return cls(settings, words, tokens, input_tokens, partitions, threads, *rounds)
 
     @property
     def deal(self) -> Deal:
         settings = self.settings
-        return Deal(settings.seed, self.partitions, self.input_tokens, settings.max_sentence_length)
+        return Deal(
+            settings.seed,
+            self.replicas,
+            self.input_tokens,
+            settings.max_sentence_length,
+            settings.validation_fraction,
+        )
+
+    @property
+    def replicas(self) -> int:
+        return self.partitions
 
     def rounds(self) -> list[schedule.Round]:
         return schedule.lay_out_rounds(

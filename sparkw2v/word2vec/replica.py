@@ -42,18 +42,20 @@ def train_partition(
     usage, tally = _train(plan, replica, partition, work, watcher)
 
     rows = np.flatnonzero(replica.slots).astype(np.uint32)
-    rows = rows[usage[replica.slots[rows]] != 0]
+    rows = reported = rows[usage[replica.slots[rows]] != 0]
+    if objective.frozen is not None:  # racing threads may have left one a little off
+        rows = rows[~np.pad(objective.frozen, (0, plan.rows - plan.words))[rows]]
     slots = replica.slots[rows]
-    usage = usage[slots]
+    used = usage[slots]
     edges = np.searchsorted(rows, np.arange(0, plan.rows + plan.block_rows, plan.block_rows))
     for block, (start, stop) in enumerate(pairwise(edges.tolist())):
         if start < stop:
             part = slice(start, stop)
             packed = pack(objective.size, replica.copies, slots[part], weights, rows[part])
-            yield block, [Delta(partition, Change(rows[part], packed), usage[part])]
+            yield block, [Delta(partition, Change(rows[part], packed), used[part])]
 
     tally = replace(tally, sent_bytes=len(rows) * plan.change_bytes)
-    yield from _reports(plan, replica, partition, tally, rows, usage)
+    yield from _reports(plan, replica, partition, tally, reported, usage[replica.slots[reported]])
 
 
 def _train(

@@ -21,6 +21,7 @@ _MOST_PAYING_EPOCHS = 4  # every epoch brings its own rounds, so more of them do
 
 # Progress and checkpoints come between rounds, so a thread trains at most this much in one.
 _LONGEST_ROUND_TOKENS = 50_000_000
+_LEAST_VALIDATED_ROUNDS = 3  # in a fit: fewer make no curve
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,16 @@ def choose_partitions(settings: Settings, slots: int, threads: int, words: int, 
     return max(min(slots, work // worthwhile), 1)
 
 
-def choose_rounds(settings: Settings, partitions: int, thread_tokens: int) -> tuple[int, int]:
+def choose_rounds(
+    settings: Settings, partitions: int, thread_tokens: int, validating: bool
+) -> tuple[int, int]:
     """Rounds in the first epoch, and in each later one. 0 lets a round span several epochs."""
     if settings.rounds_per_epoch:
         return settings.rounds_per_epoch, settings.rounds_per_epoch
     least = -(-thread_tokens // _LONGEST_ROUND_TOKENS)
+    if partitions == 1 and validating:
+        least = max(least, -(-_LEAST_VALIDATED_ROUNDS // max(settings.max_iter, 1)))
+        return least, least
     if partitions == 1:
         return (0, 0) if thread_tokens < _LONGEST_ROUND_TOKENS // 10 else (least, least)
     doublings = math.log2(partitions)
@@ -74,4 +80,6 @@ def learning_rate(settings: Settings, partitions: int, progress: float) -> float
     """One straight line over the whole fit, as `progress` goes from 0 to 1."""
     extra = _REPLICA_EXTRA_RATE * min(_EPOCHS_AT_FULL_EXTRA / settings.max_iter, 1)
     gain = 1 + extra if partitions > 1 else 1
+    if settings.step_schedule == "constant":
+        progress = 0
     return gain * settings.step_size * max(1 - progress, _LEAST_RATE)

@@ -93,8 +93,9 @@ class Settings:
     window_type: str = _setting(
         "random",
         str,
-        "draw each window's radius from 1 to windowSize (random), or use it all (fixed)",
-        choices=("random", "fixed"),
+        "draw each window's radius from 1 to windowSize (random), use it all (fixed), "
+        "or take the whole row (row)",
+        choices=("random", "fixed", "row"),
     )
     cbow_gradient: str = _setting(
         "word2vec",
@@ -102,6 +103,36 @@ class Settings:
         "give each context word the whole gradient (word2vec), or its true share (exact), "
         "which wants about three times the stepSize",
         choices=("word2vec", "exact"),
+    )
+    step_schedule: str = _setting(
+        "linear",
+        str,
+        "let the learning rate fall to zero over the fit (linear), or keep it (constant)",
+        choices=("linear", "constant"),
+    )
+    tree_dir: str | None = _setting(
+        None, str, "folder of tree_point and tree_code files, in place of Huffman's tree"
+    )
+    initial_model: str | None = _setting(None, str, "a model to go on training from")
+    freeze_initial: bool = _setting(
+        False, bool, "keep the initial model's vectors as they are, and train only new words"
+    )
+    validation_fraction: float = _setting(
+        0.0, float, "share of the rows held out for the validation loss", least=0, most=0.5
+    )
+    validation_interval: int | None = _setting(
+        None,
+        int,
+        "rounds between validations; automatic: each epoch, and more often while that is cheap",
+        least=1,
+        most=_INT32,
+    )
+    early_stopping_patience: int | None = _setting(
+        None,
+        int,
+        "stop after this many validations with no new best, and keep the best round",
+        least=1,
+        most=_INT32,
     )
     num_threads: int | None = _setting(
         None,
@@ -129,6 +160,9 @@ class Settings:
         least=1,
         most=_INT32,
     )
+    scratch_dir: str | None = _setting(
+        None, str, "folder that all executors reach, for weights in transit under Spark Connect"
+    )
 
     def __post_init__(self) -> None:
         for name, declared in DECLARED.items():
@@ -155,14 +189,21 @@ class Settings:
         return not self.negative if self.hs is None else self.hs
 
     @property
+    def window(self) -> int:
+        return self.max_sentence_length if self.window_type == "row" else self.window_size
+
+    @property
     def cbow(self) -> bool:
         return self.architecture == "cbow"
 
-    def warn_of_idle_settings(self) -> None:
+    def warn_of_idle_settings(self, validating: bool) -> None:
         """Only a warning, so that a grid search over modes still runs."""
         idle = {
             "negativeExponent": not self.negative and "negative is 0",
             "cbowGradient": not self.cbow and "architecture is skipgram",
+            "windowSize": self.window_type == "row" and "windowType is row",
+            "treeDir": not self.uses_tree and "hs is off",
+            "validationInterval": not validating and "nothing is held out",
             "merge": self.num_partitions == 1 and "numPartitions is 1",
             "checkpointInterval": not self.checkpoint_dir and "checkpointDir is not set",
         }

@@ -1,5 +1,6 @@
 from collections import Counter
 from contextlib import closing
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -11,9 +12,11 @@ from hypothesis import strategies as st
 from sparkw2v.errors import InputError
 from sparkw2v.text.chunks import chunked
 from sparkw2v.text.corpus import LocalCorpus
+from sparkw2v.text.encoded import Encoded
 from sparkw2v.text.lines import token_lists
-from sparkw2v.text.runs import PROBE, Deal, digest
+from sparkw2v.text.runs import PROBE, Deal
 from sparkw2v.text.vocabulary import Vocabulary, WordCounter
+from sparkw2v.word2vec.local import LocalEngine
 
 WORDS = st.sampled_from(["a", "b", "c", "d", "é", "", "new york", "A"]) | st.none()
 ROWS = st.lists(st.none() | st.lists(WORDS, max_size=40), max_size=30).map(
@@ -25,13 +28,17 @@ def dealt(rows, batch_rows, partitions, limit=1000, seed=1):
     """The vocabulary, the digest, and each partition's runs."""
     table = pa.array(rows, pa.list_(pa.string()))
     batches = [table[at : at + batch_rows] for at in range(0, len(rows), batch_rows)]
-    with patch("sparkw2v.text.chunks.CHUNK_TOKENS", 1), closing(LocalCorpus(batches)) as corpus:
-        census = corpus.count()
+    shares = [batches[:2], [], batches[2:]]
+    with (
+        patch("sparkw2v.text.chunks.CHUNK_TOKENS", 1),
+        closing(LocalEngine(LocalCorpus(shares), cores=2)) as engine,
+    ):
+        census = engine.count(3)
         vocabulary = Vocabulary.select(census, 3, None)
-        fingerprint = corpus.digest(vocabulary)
+        fingerprint = engine.digest(vocabulary)
         deal = Deal(seed, partitions, census.tokens, limit)
-        corpus.deal(vocabulary, deal)
-        runs = [list(corpus.runs(p, range(PROBE, deal.turns))) for p in range(partitions)]
+        engine.deal(SimpleNamespace(deal=deal), vocabulary, resuming=False)
+        runs = [list(engine._dealt.runs(p, range(PROBE, deal.turns))) for p in range(partitions)]
     return vocabulary, fingerprint, runs
 
 
@@ -87,7 +94,7 @@ def test_the_digest_for_spark_ignores_the_order_of_rows_but_not_of_tokens():
     def digest_of(*batches):
         vocabulary = Vocabulary(pa.array(["a", "b", "c"]))
         chunks = (chunk for rows in batches for chunk in chunked([pa.array(rows)]))
-        return sum(digest(chunk, vocabulary) for chunk in chunks) % 2**64
+        return sum(Encoded.of(chunk, vocabulary, 0, 0).digest() for chunk in chunks) % 2**64
 
     rows = [["a", "b", "c"], ["c", "c", "a"], [], ["b", "a", "b"]]
     assert digest_of(rows) == digest_of(rows[2:], rows[1::-1])

@@ -1,0 +1,39 @@
+"""A chunk once the vocabulary is known: its tokens as rows of the model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.text.chunks import Chunk
+from sparkw2v.text.hashing import scrambled
+from sparkw2v.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Encoded:
+    first_row: int
+    first_token: int
+    """Where the chunk starts in the whole input, unknown tokens included."""
+    tokens: NDArray[np.int32]
+    known: NDArray[np.int64]
+    """How many of `tokens` each row has."""
+    read: NDArray[np.int64]
+    """How many it had in the input."""
+
+    @classmethod
+    def of(
+        cls, chunk: Chunk, vocabulary: Vocabulary, first_row: int, first_token: int
+    ) -> "Encoded":
+        ids = vocabulary.ids(chunk.words).take(chunk.ids)
+        unknown = ids < 0
+        owners = np.searchsorted(np.cumsum(chunk.lengths), np.flatnonzero(unknown), side="right")
+        known = chunk.lengths - np.bincount(owners, minlength=len(chunk.lengths))
+        return cls(first_row, first_token, ids[~unknown], known, chunk.lengths)
+
+    def digest(self) -> int:
+        """Summed over chunks modulo 2^64, this tells corpora apart whatever their rows' order."""
+        current = self.tokens.astype(np.uint64)
+        previous = np.roll(current, 1) + np.uint64(1)
+        previous[(np.cumsum(self.known) - self.known)[self.known > 0]] = 0
+        return int(scrambled(previous << np.uint64(32) | current).sum())

@@ -1,0 +1,45 @@
+"""Turns one model onto another. Training fixes vectors only up to a rotation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparkw2v.errors import InputError
+from sparkw2v.native.matrices import Floats
+from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.neighbours import unit_rows
+
+_BLOCK_ROWS = 65_536
+
+
+def aligned(model: Embedding, earlier: Embedding) -> Embedding:
+    """By the orthogonal map that brings the shared words' directions closest (Procrustes).
+
+    Output vectors turn too, so every cosine, score and loss within the model stays as it was.
+    """
+    size, earlier_size = model.vectors.shape[1], earlier.vectors.shape[1]
+    if size != earlier_size:
+        raise InputError(f"a model of {size} dimensions cannot be aligned to one of {earlier_size}")
+    same_kind = model.vocabulary.is_text == earlier.vocabulary.is_text
+    theirs = earlier.vocabulary.ids(model.vocabulary.words) if same_kind else np.empty(0, np.int32)
+    shared = np.flatnonzero(theirs >= 0)
+    if len(shared) < size:
+        raise InputError(
+            f"the models share {len(shared):,} words; aligning {size} dimensions needs at least "
+            "as many"
+        )
+    overlap = np.zeros((size, size))
+    for rows in np.array_split(shared, -(-len(shared) // _BLOCK_ROWS)):
+        overlap += unit_rows(model.vectors[rows]).T @ unit_rows(earlier.vectors[theirs[rows]])
+    left, _, right = np.linalg.svd(overlap)
+    rotation: Floats = (left @ right).astype(np.float32)
+
+    def turned(matrix: Floats | None) -> Floats | None:
+        return None if matrix is None else matrix @ rotation
+
+    return replace(
+        model,
+        vectors=model.vectors @ rotation,
+        tree_weights=turned(model.tree_weights),
+        negative_weights=turned(model.negative_weights),
+    )

@@ -1,0 +1,59 @@
+"""The record of a fit's rounds, and what follows from it: when to validate, and when to stop."""
+
+from typing import Any
+
+from sparkw2v.word2vec.messages import Tally
+from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.schedule import Round
+
+Record = dict[str, Any]
+History = list[Record]
+
+# Scoring a token costs about half as much as training one, so this keeps validation near 2%.
+_TRAINED_PER_SCORED_TOKEN = 24
+
+
+def record_of(round_: Round, tally: Tally) -> Record:
+    return {
+        "round": round_.number,
+        "epoch": round_.epochs[-1],
+        "tokens": tally.tokens,
+        "keptTokens": tally.kept_tokens,
+        "examples": tally.examples,
+        "loss": tally.loss / max(tally.examples, 1),
+        "validationLoss": None,
+        "validationSeconds": 0.0,
+        "deltaBytes": tally.sent_bytes,
+        "kernelSeconds": tally.kernel_seconds,
+    }
+
+
+def validated_rounds(plan: Plan, held_out_tokens: int) -> set[int]:
+    """Every interval, or else every epoch's end and as many more as come cheap. And the last."""
+    rounds, turns = plan.rounds(), plan.deal.turns
+    chosen = {round_.number for round_ in rounds[-1:]}
+    if interval := plan.settings.validation_interval:
+        return chosen | set(range(interval - 1, len(rounds), interval))
+    trained = 0.0
+    for round_ in rounds:
+        trained += plan.tokens * len(round_.turns) / turns
+        if round_.turns.stop == turns or trained >= _TRAINED_PER_SCORED_TOKEN * held_out_tokens:
+            chosen.add(round_.number)
+            trained = 0.0
+    return chosen
+
+
+def best_round(history: History) -> int | None:
+    """The first with the lowest validation loss."""
+    return min(_validated(history), key=lambda at: history[at]["validationLoss"], default=None)
+
+
+def patience_ran_out(history: History, patience: int | None) -> bool:
+    best = best_round(history)
+    if not patience or best is None:
+        return False
+    return sum(at > best for at in _validated(history)) >= patience
+
+
+def _validated(history: History) -> list[int]:
+    return [at for at, record in enumerate(history) if record.get("validationLoss") is not None]

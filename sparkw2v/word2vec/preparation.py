@@ -1,0 +1,124 @@
+"""All that comes before the first weight is trained: words, plan, tables and the dealt corpus."""
+
+import logging
+import time
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.native.training import Objective
+from sparkw2v.text.runs import HELD_OUT, PROBE, Run
+from sparkw2v.word2vec import memory
+from sparkw2v.word2vec.engine import Engine
+from sparkw2v.word2vec.given import Given
+from sparkw2v.word2vec.history import History, best_round
+from sparkw2v.word2vec.objective import build_objective, keep_chances, start_range
+from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.progress import Progress
+from sparkw2v.word2vec.rounds import Checkpoint
+from sparkw2v.word2vec.settings import Settings
+from sparkw2v.word2vec.start import Start, check_given, validates
+from sparkw2v.word2vec.validation import checked_held_out, encode_validation_set
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    start: Start
+    plan: Plan
+    objective: Objective
+    probe: Run | None
+    held_out: Run | None
+    rows: int
+    concurrent_tasks: int
+    started_at: float
+
+    def progress(self, history: History, bar: bool, given: Given) -> Progress:
+        settings, tokens = self.plan.settings, self.plan.tokens
+        if self.held_out and settings.validation_fraction:
+            tokens -= len(self.held_out.tokens)
+        done = sum(record["tokens"] for record in history)
+        return Progress(tokens * settings.max_iter, done, bar, given.callback)
+
+    def account(self, history: History, first_round_at: float) -> dict[str, Any]:
+        """What the model stores of its training."""
+        plan, best = self.plan, None
+        if history and not any(record["examples"] for record in history):
+            warnings.warn(
+                "no row has two known tokens, so the vectors are untrained; give each row a whole "
+                "sequence, split into tokens",
+                stacklevel=2,
+            )
+        if plan.settings.early_stopping_patience and (best := best_round(history)) is not None:
+            log.info("keeping round %d of %d, which validated best", best + 1, len(history))
+        return {
+            "resolved": {**plan.resolved(), "concurrentTasks": self.concurrent_tasks},
+            "rows": self.rows,
+            "inputTokens": plan.input_tokens,
+            "tokens": plan.tokens,
+            "validationTokens": len(self.held_out.tokens) if self.held_out else 0,
+            "bestRound": best,
+            "stoppedEarly": len(history) < len(plan.rounds()),
+            "preparationSeconds": first_round_at - self.started_at,
+            "seconds": time.perf_counter() - self.started_at,
+            "rounds": history,
+        }
+
+
+def prepare(
+    settings: Settings, engine: Engine, checkpoint: Checkpoint | None, given: Given
+) -> Prepared:
+    started_at = time.perf_counter()
+    check_given(settings, given)
+    validating = validates(settings, given)
+    settings.warn_of_idle_settings(validating)
+    # An old word trains however seldom it comes.
+    census = engine.count(1 if given.initial else settings.min_count)
+    start = Start.of(settings, census, given)
+    rows, sizes = census.rows, (len(start.counts), int(start.counts.sum()), census.tokens)
+    del census
+
+    stored = None
+    if checkpoint:
+        fingerprint = start.fingerprint(engine.digest(start.vocabulary))
+        stored = checkpoint.stored_plan(fingerprint)
+    slots, threads = engine.capacity(settings)
+    plan = stored or Plan.resolve(settings, *sizes, slots, threads, validating)
+    plan = replace(plan, start_range=start_range(start.counts))
+    engine.check_memory(plan)
+    _announce(plan, rows, start.counts)
+
+    objective = build_objective(settings, start.counts, plan.replicas, start.parents, start.frozen)
+    samples = engine.deal(plan, start.vocabulary, resuming=stored is not None)
+    held_out = samples.get(HELD_OUT)
+    if given.validation is not None:
+        limit = settings.max_sentence_length
+        held_out = encode_validation_set(given.validation, start.vocabulary, limit)
+    if validating:
+        held_out = checked_held_out(held_out)
+    if checkpoint and not stored:
+        checkpoint.begin(plan, fingerprint)
+    at_once = engine.concurrent_tasks(plan)
+    return Prepared(start, plan, objective, samples.get(PROBE), held_out, rows, at_once, started_at)
+
+
+def _announce(plan: Plan, rows: int, counts: NDArray[np.int64]) -> None:
+    log.info(
+        f"read {rows:,} rows and {plan.input_tokens:,} tokens; the vocabulary has {plan.words:,} "
+        f"words, and the model takes {memory.readable(plan.model_bytes)}"
+    )
+    log.info(
+        f"training with numPartitions = {plan.partitions} and numThreads = {plan.threads}, "
+        f"in {len(plan.rounds())} round(s)"
+    )
+    kept = float((keep_chances(counts, plan.settings.sample) * counts).sum()) / plan.tokens
+    if kept < 0.2:
+        warnings.warn(
+            f"sample = {plan.settings.sample:g} drops {1 - kept:.0%} of the tokens; with so few "
+            "distinct words, raise it or set it to 0",
+            stacklevel=2,
+        )
