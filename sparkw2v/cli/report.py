@@ -1,0 +1,54 @@
+"""Write one HTML file that shows how a model trained and what it learnt."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from sparkw2v.cli.scoring import EvaluationSets, add_evaluation_options
+from sparkw2v.errors import InputError
+from sparkw2v.formats import model_folder
+from sparkw2v.formats.folder import ArrowFolder
+from sparkw2v.word2vec.evaluation import Score
+from sparkw2v.word2vec.model import Embedding
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="model folder")
+    parser.add_argument("--output", required=True, metavar="FILE", help="the HTML file")
+    parser.add_argument("--overwrite", action="store_true", help="replace a file that is there")
+    add_evaluation_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output = ReportFile(arguments.output, arguments.overwrite)
+    sets = EvaluationSets(arguments)
+    model, _ = model_folder.load(ArrowFolder(arguments.model), vectors_only=True)
+    output.write(model, arguments.model, sets.scores(model))
+    print(json.dumps({"output": arguments.output}) if arguments.json else arguments.output)
+
+
+class ReportFile:
+    """Making one refuses at once what `write` would refuse after the work."""
+
+    def __init__(self, path: str, overwrite: bool) -> None:
+        parent, slash, self._name = path.rpartition("/")
+        self._folder = ArrowFolder(parent + slash or ".")
+        try:
+            self._folder.children()
+        except NotADirectoryError:
+            raise InputError(f"cannot write to {path}: {parent} is a file, not a folder") from None
+        if not self._name or Path(path).is_dir():
+            raise InputError(f"{path} is a folder; name a file, such as report.html")
+        if self._folder.exists(self._name) and not overwrite:
+            raise InputError(f"{path} already exists; add --overwrite to replace it")
+
+    def write(
+        self, model: Embedding, model_path: str, scores: Sequence[tuple[str, str, Score]] = ()
+    ) -> None:
+        from sparkw2v.formats.report.page import render  # other commands start without plotly
+
+        # Names alone: a report is passed on, and its reader has no use for the writer's folders.
+        named = [(Path(file).name, measure, score) for file, measure, score in scores]
+        page = render(model, Path(model_path).absolute().name, named)
+        self._folder.write(self._name, page.encode(errors="replace"))

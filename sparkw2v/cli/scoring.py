@@ -1,0 +1,42 @@
+"""The flags that name evaluation sets, and a model's scores on them."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from sparkw2v.formats.evaluation_sets import read_analogies, read_pairs
+from sparkw2v.word2vec.evaluation import Score, analogy_accuracy, similarity_correlation
+from sparkw2v.word2vec.model import Embedding
+
+
+def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
+    for flag, layout in (("--analogies", "four words"), ("--similarity", "two words and a rating")):
+        parser.add_argument(
+            flag,
+            type=Path,
+            action="append",
+            default=[],
+            metavar="FILE",
+            help=f"{layout} a line; may be repeated",
+        )
+
+
+class EvaluationSets:
+    """Read at once, so that a bad file is refused before any long work."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._analogies = [(str(path), read_analogies(path)) for path in arguments.analogies]
+        self._ratings = [(str(path), read_pairs(path)) for path in arguments.similarity]
+
+    def scores(self, model: Embedding) -> list[tuple[str, str, Score]]:
+        """Each set's file, measure and score."""
+        if not self._analogies and not self._ratings:
+            return []
+        words, counts = model.vocabulary.words, model.vocabulary.counts
+        order = np.arange(len(words)) if counts is None else np.argsort(-counts, kind="stable")
+        ranked = words.take(order).to_pylist(), model.vectors[order]
+        return [
+            *((path, "accuracy", analogy_accuracy(*ranked, s)) for path, s in self._analogies),
+            *((path, "spearman", similarity_correlation(*ranked, s)) for path, s in self._ratings),
+        ]

@@ -1,0 +1,145 @@
+"""The charts of a model's training, as traces and layouts for plotly.js."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sparkw2v.word2vec.model import Embedding
+
+Json = dict[str, Any]
+Item = TypeVar("Item")
+
+_MOST_POINTS = 400
+_BLUE, _ORANGE, _GREEN, _GREY = "#2f62c9", "#e07b28", "#1f9a7a", "#b4bccb"
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    note: str
+    data: list[Json]
+    layout: Json
+
+
+def charts(model: Embedding) -> list[Chart]:
+    """Those that the model has the figures for."""
+    found, training = [], model.training
+    if rounds := [{**r, "number": n} for n, r in enumerate(training.get("rounds", []), 1)]:
+        shown = _thinned(rounds)
+        found = [_loss(training, rounds), _speed(shown), _time(training, shown), _bytes(shown)]
+    if model.vocabulary.counts is not None:
+        found.append(_coverage(model.vocabulary.counts, training.get("inputTokens")))
+    return found
+
+
+def _loss(training: Json, rounds: list[Json]) -> Chart:
+    note, traces = "Nats for each predicted word; lower is better.", []
+    for name, key, colour in (
+        ("Training", "loss", _BLUE),
+        ("Validation", "validationLoss", _ORANGE),
+    ):
+        if measured := _thinned([r for r in rounds if r.get(key) is not None]):
+            traces.append(_line(name, colour, measured, [r[key] for r in measured]))
+    if held_out := training.get("validationTokens"):
+        note += f" Validation is on {held_out:,} held-out tokens, at the end of a round."
+    if (best := training.get("bestRound")) is not None:
+        kept = rounds[best]
+        ring = {"symbol": "circle-open", "size": 15, "color": _GREEN, "line": {"width": 2}}
+        point = _line("Best round", _GREEN, [kept], [kept.get("validationLoss")])
+        traces.append(point | {"mode": "markers", "marker": ring})
+        note += f" The model has the weights of round {best + 1}."
+    if training.get("stoppedEarly"):
+        note += " Training stopped early."
+    return Chart("loss", "Loss", note, traces, _by_round(rounds, {"hoverformat": ".4f"}))
+
+
+def _speed(rounds: list[Json]) -> Chart:
+    speeds = [r["tokens"] / r["seconds"] if r["seconds"] else None for r in rounds]
+    axis = {"rangemode": "tozero", "tickformat": "~s", "hoverformat": ",.0f"}
+    note = "Tokens a second over each whole round, counted before subsampling."
+    trace = _line("Tokens a second", _BLUE, rounds, speeds)
+    return Chart("speed", "Speed", note, [trace], _by_round(rounds, axis))
+
+
+def _time(training: Json, rounds: list[Json]) -> Chart:
+    def seconds(key: str) -> Any:
+        return np.array([r.get(key) or 0.0 for r in rounds])
+
+    resolved = training["resolved"]
+    at_once = min(resolved.get("concurrentTasks") or math.inf, resolved["numPartitions"])
+    driver, validation = seconds("driverSeconds"), seconds("validationSeconds")
+    rest = np.maximum(seconds("seconds") - driver - validation, 0)
+    kernel = np.minimum(seconds("kernelSeconds") / at_once, rest)
+    parts = (
+        ("Kernel", _BLUE, kernel),
+        ("Merge and waiting", _GREY, rest - kernel),
+        ("Driver", _GREEN, driver),
+        ("Validation", _ORANGE, validation),
+    )
+    traces = [_bars(name, hue, rounds, part.tolist()) for name, hue, part in parts if part.any()]
+    layout = _by_round(rounds, {"ticksuffix": " s", "hoverformat": ".3f"}) | {"barmode": "stack"}
+    note = f"Kernel time is the replicas' total, divided by the {at_once:,} that ran at once."
+    return Chart("time", "Where the time went", note, traces, layout)
+
+
+def _bytes(rounds: list[Json]) -> Chart:
+    traces = [
+        _bars(name, colour, rounds, [r[key] for r in rounds])
+        for name, key, colour in (
+            ("Deltas from replicas", "deltaBytes", _BLUE),
+            ("Merged update", "updateBytes", _GREEN),
+        )
+    ]
+    axis = {"tickformat": "~s", "hoverformat": ".3s", "ticksuffix": "B", "rangemode": "tozero"}
+    note = "What all replicas sent to the merge, and the update that came out of it."
+    return Chart("bytes", "Where the bytes went", note, traces, _by_round(rounds, axis))
+
+
+def _coverage(counts: Any, input_tokens: int | None) -> Chart:
+    covered = np.cumsum(np.sort(counts)[::-1])
+    total = max(input_tokens or 0, int(covered[-1]), 1)
+    ranks = np.unique(np.geomspace(1, len(counts), _MOST_POINTS).round().astype(np.int64))
+    trace = {
+        "x": ranks.tolist(),
+        "y": (covered[ranks - 1] / total).tolist(),
+        "name": "Tokens covered",
+        "fill": "tozeroy",
+        "fillcolor": f"{_BLUE}1f",
+        "line": {"color": _BLUE},
+    }
+    layout = {
+        "xaxis": {"type": "log", "dtick": 1, "title": {"text": "Most frequent words"}},
+        "yaxis": {"range": [0, 1.02], "tickformat": ".0%", "hoverformat": ".1%"},
+    }
+    note = "The share of the counted tokens that the most frequent words cover."
+    if input_tokens:
+        note = f"The vocabulary covers {covered[-1] / total:.1%} of the {total:,} tokens read."
+    return Chart("coverage", "Vocabulary coverage", note, [trace], layout)
+
+
+def _line(name: str, colour: str, rounds: list[Json], values: list[float | None]) -> Json:
+    mode = "lines+markers" if len(rounds) <= 60 else "lines"
+    return _trace(name, colour, rounds, values) | {"mode": mode, "line": {"color": colour}}
+
+
+def _bars(name: str, colour: str, rounds: list[Json], values: list[float | None]) -> Json:
+    return _trace(name, colour, rounds, values) | {"type": "bar"}
+
+
+def _trace(name: str, colour: str, rounds: list[Json], values: list[float | None]) -> Json:
+    finite = [value if value is not None and math.isfinite(value) else None for value in values]
+    numbers = [record["number"] for record in rounds]
+    return {"name": name, "x": numbers, "y": finite, "marker": {"color": colour}}
+
+
+def _by_round(rounds: list[Json], y_axis: Json) -> Json:
+    whole_numbers = {"dtick": 1} if len(rounds) <= 10 else {}
+    return {"xaxis": {"title": {"text": "Round"}, **whole_numbers}, "yaxis": y_axis}
+
+
+def _thinned(items: list[Item]) -> list[Item]:
+    """Evenly spaced, and always with the last."""
+    return items[:: -max(math.ceil(len(items) / _MOST_POINTS), 1)][::-1]

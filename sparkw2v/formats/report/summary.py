@@ -1,0 +1,65 @@
+"""The few figures that describe a model. Nothing here draws, so a notebook shows them at once."""
+
+from html import escape
+from typing import Any
+
+from sparkw2v.word2vec.model import Embedding
+
+
+def notebook_html(model: Embedding) -> str:
+    rows = "".join(
+        f'<tr><th style="text-align:left">{escape(name)}</th><td>{escape(value)}</td></tr>'
+        for name, value in {"Model": method(model), **facts(model)}.items()
+    )
+    return f"<table><caption>sparkw2v</caption><tbody>{rows}</tbody></table>"
+
+
+def method(model: Embedding) -> str:
+    params = model.params
+    if not model.training:
+        return "Word vectors with no record of training"
+    objectives = []
+    if model.training["resolved"]["hs"]:
+        objectives.append("hierarchical softmax")
+    if params.get("negative"):
+        objectives.append(f"negative sampling ({params['negative']} a target)")
+    architecture = "CBOW" if params.get("architecture") == "cbow" else "Skip-gram"
+    return f"{architecture} with {' and '.join(objectives)}"
+
+
+def facts(model: Embedding) -> dict[str, str]:
+    words, size = model.vectors.shape
+    found, training = {"Words": f"{words:,}", "Dimensions": f"{size:,}"}, model.training
+    if training:
+        found["Tokens"] = _rounded(training["tokens"])
+        found["Time"] = _duration(training["seconds"])
+    if not (rounds := training.get("rounds")):
+        return found
+    found["Rounds"] = f"{len(rounds):,}"
+    if seconds := sum(record["seconds"] for record in rounds):
+        found["Tokens a second"] = _rounded(sum(record["tokens"] for record in rounds) / seconds)
+    kept = _kept_round(training)
+    for name, key in (("Training loss", "loss"), ("Validation loss", "validationLoss")):
+        if kept.get(key) is not None:
+            found[name] = f"{kept[key]:.3f}"
+    return found
+
+
+def _kept_round(training: dict[str, Any]) -> dict[str, Any]:
+    best = training.get("bestRound")
+    record: dict[str, Any] = training["rounds"][-1 if best is None else best]
+    return record
+
+
+def _rounded(number: float) -> str:
+    for unit, size in (("B", 1e9), ("M", 1e6)):
+        if number >= size:
+            return f"{number / size:,.1f} {unit}"
+    return f"{number:,.0f}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.1f} s"
