@@ -1,5 +1,8 @@
 """The model folder. docs/formats.md describes it."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,10 +10,28 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkw2v.errors import InputError
+from sparkw2v.formats import records
+from sparkw2v.formats.checks import (
+    MAX_SIZE,
+    distinct,
+    integer_column,
+    positive,
+    typed,
+    vector_column,
+    word_column,
+)
 from sparkw2v.formats.folder import Folder
-from sparkw2v.formats.parts import new_generation, read_manifest, read_matrix, read_tables, reading
+from sparkw2v.formats.parts import (
+    Parts,
+    check_parts,
+    new_generation,
+    read_manifest,
+    read_parts,
+    reading,
+    stacked,
+)
 from sparkw2v.native.matrices import Floats
-from sparkw2v.native.tables import NO_PARENT, is_tree
+from sparkw2v.native.tables import MAX_WORDS, NO_PARENT, is_tree
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.word2vec.model import Embedding
 
@@ -59,37 +80,98 @@ def save(model: Embedding, folder: Folder, estimator: dict[str, Any] | None = No
             tables["tree"] = parts.write_table(
                 "tree", len(tree), 16, lambda rows: _tree_columns(tree[rows])
             )
+        if (labels := model.tree_labels) is not None:
+            tables["tree_labels"] = parts.write_table(
+                "tree_labels", len(labels), 16, lambda rows: {"label": labels[rows]}
+            )
 
 
 def load(folder: Folder, vectors_only: bool = False) -> tuple[Embedding, dict[str, Any] | None]:
     """The model, and the `estimator` that was saved with it."""
-    if not folder.exists(MANIFEST):
-        cause = f"it has no {MANIFEST}" if folder.exists() else "there is no such folder"
-        raise InputError(f"{folder.path} is not a sparkw2v model: {cause}")
-    manifest = read_manifest(folder, MANIFEST, _FORMAT, _VERSION)
-    with reading(folder, MANIFEST):
-        tables, words = manifest["tables"], manifest["words"]
-        wanted = set() if vectors_only else tables.keys()
+    stored = StoredModel(folder)
+    wanted = set() if vectors_only else stored.tables.keys()
+    model = Embedding(
+        stored.vocabulary(),
+        stacked(stored.blocks("vectors")),
+        stored.tree() if "tree" in wanted else None,
+        stacked(stored.blocks("tree_weights")) if "tree_weights" in wanted else None,
+        stacked(stored.blocks("negative_weights")) if "negative_weights" in wanted else None,
+        stored.params,
+        stored.training,
+        stored.tree_labels() if "tree_labels" in wanted else None,
+    )
+    return model, stored.estimator
 
-        def whole(name: str, rows: int) -> pa.Table:
-            return pa.concat_tables([t for *_, t in read_tables(folder, tables[name], rows)])
 
-        def matrix(name: str) -> Floats:
-            empty = np.empty((words, manifest["vectorSize"]), np.float32)
-            return read_matrix(folder, tables[name], empty)
+class StoredModel:
+    """A model folder whose manifest has been checked. Tables are read when they are asked for."""
 
-        listed = whole("words", words)
-        counts = listed["count"].to_numpy() if "count" in listed.column_names else None
-        model = Embedding(
-            Vocabulary(listed["word"].combine_chunks(), counts),
-            matrix("vectors"),
-            _tree_links(whole("tree", 2 * words - 1)) if "tree" in wanted else None,
-            matrix("tree_weights") if "tree_weights" in wanted else None,
-            matrix("negative_weights") if "negative_weights" in wanted else None,
-            manifest["params"],
-            manifest["training"],
-        )
-        return model, manifest["estimator"]
+    def __init__(self, folder: Folder) -> None:
+        if not folder.exists(MANIFEST):
+            cause = f"it has no {MANIFEST}" if folder.exists() else "there is no such folder"
+            raise InputError(f"{folder.path} is not a sparkw2v model: {cause}")
+        self._folder = folder
+        manifest = read_manifest(folder, MANIFEST, _FORMAT, _VERSION)
+        with reading(folder, MANIFEST):
+            self.words = positive(manifest["words"], MAX_WORDS, "words")
+            self.size = positive(manifest["vectorSize"], MAX_SIZE, "vectorSize")
+            self.tables = _checked_tables(manifest["tables"], self.words)
+            self.params = records.checked_params(manifest["params"])
+            self.training = records.checked_training(manifest["training"])
+            self.estimator = records.checked_estimator(manifest["estimator"])
+
+    def vocabulary(self) -> Vocabulary:
+        with self._joined("words", _word_columns) as table:
+            counts = table["count"].to_numpy() if "count" in table.column_names else None
+            return Vocabulary(distinct(table["word"].combine_chunks()), counts)
+
+    def blocks(self, name: str) -> Iterator[Floats]:
+        """A matrix, part by part."""
+        return read_parts(self._folder, self.tables[name], partial(vector_column, size=self.size))
+
+    def tree(self) -> NDArray[np.uint32]:
+        with self._joined("tree", partial(_link_column, words=self.words)) as table:
+            links: NDArray[np.uint32] = table["link"].to_numpy()
+            if not is_tree(links) or (np.bincount(links[:-1]) > 1).any():
+                raise ValueError("its links do not form a tree")
+        return links
+
+    def tree_labels(self) -> NDArray[np.int64]:
+        if self.words == 1:
+            return np.empty(0, np.int64)
+        with self._joined("tree_labels", _label_column) as table:
+            return np.asarray(distinct(table["label"].combine_chunks(), "label"))
+
+    @contextmanager
+    def _joined(self, name: str, convert: Callable[[pa.Table], pa.Table]) -> Iterator[pa.Table]:
+        """A whole table. What is found wrong with it is blamed on the folder of its parts."""
+        parts = self.tables[name]
+        with reading(self._folder, parts[0]["file"].rpartition("/")[0]):
+            yield pa.concat_tables(list(read_parts(self._folder, parts, convert)))
+
+
+def _checked_tables(tables: Any, words: int) -> dict[str, Parts]:
+    rows = dict.fromkeys(("words", "vectors", "tree_weights", "negative_weights"), words)
+    rows |= {"tree": 2 * words - 1, "tree_labels": words - 1}
+    names = {"words", "vectors"} | (typed(tables, dict, "tables").keys() & rows.keys())
+    if names & {"tree_weights", "tree_labels"}:
+        names.add("tree")
+    for name in sorted(names):
+        check_parts(tables[name], rows[name])
+    return {name: tables[name] for name in names}
+
+
+def _word_columns(table: pa.Table) -> pa.Table:
+    columns = {"word": word_column(table)}
+    if "count" in table.column_names:
+        columns["count"] = integer_column(table, "count")
+        if (least := columns["count"].to_numpy().min()) < 1:
+            raise ValueError(f"its counts must be at least 1, and one is {least}")
+    return pa.table(columns)
+
+
+def _label_column(table: pa.Table) -> pa.Table:
+    return pa.table({"label": integer_column(table, "label")})
 
 
 def _tree_columns(links: NDArray[np.uint32]) -> dict[str, Any]:
@@ -100,11 +182,11 @@ def _tree_columns(links: NDArray[np.uint32]) -> dict[str, Any]:
     }
 
 
-def _tree_links(table: pa.Table) -> NDArray[np.uint32]:
-    parent, turn = (table[name].fill_null(-1).to_numpy() for name in ("parent", "turn"))
-    links: NDArray[np.uint32] = np.where(parent < 0, NO_PARENT, parent << 1 | turn).astype(
-        np.uint32
+def _link_column(table: pa.Table, words: int) -> pa.Table:
+    parent, turn = (
+        integer_column(table, name, nullable=True).fill_null(-1).to_numpy()
+        for name in ("parent", "turn")
     )
-    if not is_tree(links):
-        raise ValueError("its tree's links do not form a tree")
-    return links
+    if ((parent >= 0) & ((parent >= words - 1) | (turn < 0) | (turn > 1))).any():
+        raise ValueError("its links do not form a tree")
+    return pa.table({"link": np.where(parent < 0, NO_PARENT, parent << 1 | turn).astype(np.uint32)})

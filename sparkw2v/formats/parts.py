@@ -7,20 +7,26 @@ removes the old. So a save that fails leaves what was there whole.
 import json
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkw2v.errors import InputError
+from sparkw2v.formats.checks import integer_column, shown, typed, vector_column
 from sparkw2v.formats.folder import Folder
 from sparkw2v.native.matrices import Floats
 
 _PART_BYTES = 64 << 20
 _GENERATION = r"-[0-9a-f]{12}"
+_READ_ERRORS = (
+    *(OSError, ValueError, LookupError, TypeError, OverflowError),
+    *(MemoryError, RecursionError, pa.ArrowException),
+)
+_Content = TypeVar("_Content")
 
 Parts = list[dict[str, Any]]
 """For each part, its `file` and the `start` and `stop` of its rows."""
@@ -39,18 +45,20 @@ class Generation:
         for start in range(0, rows, step):
             stop = min(start + step, rows)
             table = pa.table({"row": np.arange(start, stop), **columns(slice(start, stop))})
-            sink = pa.BufferOutputStream()
-            pq.write_table(
-                table, sink, compression="none", use_dictionary=False, write_page_checksum=True
-            )
             file = f"{self.name}/{name}/{len(parts):05d}.parquet"
-            self._folder.write(file, sink.getvalue())
+            self._folder.write(file, as_parquet(table))
             parts.append({"file": file, "start": start, "stop": stop})
         return parts
 
     def write_matrix(self, name: str, matrix: Floats) -> Parts:
         rows, size = matrix.shape
         return self.write_table(name, rows, 4 * size, lambda at: {"vector": as_lists(matrix[at])})
+
+
+def as_parquet(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="none", use_dictionary=False, write_page_checksum=True)
+    return sink.getvalue()
 
 
 def as_lists(matrix: Floats) -> pa.Array:
@@ -73,16 +81,20 @@ def new_generation(
         raise
     folder.write(name, text)
     for child in folder.children():
-        if child != generation.name and re.fullmatch(prefix + _GENERATION, child):
+        if child != generation.name and is_generation(child, prefix):
             folder.remove(child)
+
+
+def is_generation(name: str, prefix: str) -> bool:
+    return re.fullmatch(prefix + _GENERATION, name) is not None
 
 
 def read_manifest(folder: Folder, name: str, kind: str, version: int) -> dict[str, Any]:
     with reading(folder, name):
-        manifest: dict[str, Any] = json.loads(folder.read(name))
-        found, newer = manifest["format"], manifest["version"] > version
+        manifest: dict[str, Any] = typed(json.loads(folder.read(name)), dict, "its content")
+        found, newer = manifest["format"], typed(manifest["version"], int, "version") > version
     if found != kind:
-        raise InputError(f"{folder.path} holds a {found!r}, not a {kind}")
+        raise InputError(f"{folder.path} holds a {shown(found)}, not a {kind}")
     if newer:
         raise InputError(
             f"{folder.path} has format version {manifest['version']}, and this sparkw2v reads up "
@@ -91,34 +103,54 @@ def read_manifest(folder: Folder, name: str, kind: str, version: int) -> dict[st
     return manifest
 
 
-def read_tables(folder: Folder, parts: Parts, rows: int) -> Iterator[tuple[str, slice, pa.Table]]:
-    """Each part's file, rows and content, once it is known to hold what the manifest says."""
+def check_parts(parts: Parts, rows: int) -> None:
+    for part in typed(parts, list, "a table"):
+        file = typed(typed(part, dict, "a part")["file"], str, "a part's file")
+        if not re.fullmatch(rf"\w+{_GENERATION}/\w+/[\w-]+\.parquet", file):
+            raise ValueError(f"{shown(file)} is not the name of a part")
+        if typed(part["start"], int, "a part's start") >= typed(part["stop"], int, "a part's stop"):
+            raise ValueError(f"the part {file} has no rows")
     if [0] + [part["stop"] for part in parts] != [part["start"] for part in parts] + [rows]:
         raise ValueError(f"its parts do not cover {rows} rows")
+
+
+def open_parquet(folder: Folder, file: str) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(folder.read(file)), page_checksum_verification=True)
+
+
+def read_parts(
+    folder: Folder, parts: Parts, convert: Callable[[pa.Table], _Content]
+) -> Iterator[_Content]:
+    """Each part, converted once it is known to hold the rows that the manifest says."""
     for part in parts:
         file, start, stop = part["file"], part["start"], part["stop"]
-        if not re.fullmatch(rf"\w+{_GENERATION}/\w+/[\w-]+\.parquet", file):
-            raise ValueError(f"{file!r} is not the name of a part")
         with reading(folder, file):
-            source = pa.BufferReader(folder.read(file))
-            table = pq.ParquetFile(source, page_checksum_verification=True).read()
-            if (
-                len(table) != stop - start
-                or (table["row"].to_numpy() != np.arange(start, stop)).any()
-            ):
+            source = open_parquet(folder, file)
+            if source.metadata.num_rows != stop - start:
+                raise ValueError(f"it has {source.metadata.num_rows} rows, not {stop - start}")
+            table = source.read()
+            rows = integer_column(table, "row").to_numpy()
+            if len(rows) != stop - start or (rows != np.arange(start, stop)).any():
                 raise ValueError(f"it does not hold rows {start} to {stop}")
-        yield file, slice(start, stop), table
+            content = convert(table)
+        yield content
 
 
 def read_matrix(folder: Folder, parts: Parts, matrix: Floats) -> Floats:
-    size = matrix.shape[1]
-    for file, rows, table in read_tables(folder, parts, len(matrix)):
-        with reading(folder, file):
-            vectors = table["vector"].combine_chunks()
-            if (np.diff(vectors.offsets) != size).any():
-                raise ValueError(f"its vectors do not all have {size} dimensions")
-            matrix[rows] = vectors.flatten().to_numpy().reshape(-1, size)
+    check_parts(parts, len(matrix))
+    blocks = read_parts(folder, parts, lambda table: vector_column(table, matrix.shape[1]))
+    for part, block in zip(parts, blocks, strict=True):
+        matrix[part["start"] : part["stop"]] = block
     return matrix
+
+
+def stacked(blocks: Iterable[Floats]) -> Floats:
+    """Grows in place, so memory follows what has been read and not what a file claims."""
+    values, size = bytearray(), 1
+    for block in blocks:
+        values += block.tobytes()
+        size = block.shape[1]
+    return np.frombuffer(values, np.float32).reshape(-1, size)
 
 
 @contextmanager
@@ -128,6 +160,8 @@ def reading(folder: Folder, name: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, MemoryError, pa.ArrowException) as error:
+    except _READ_ERRORS as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"cannot read {folder.path}/{name}: {cause}") from None
+        raise InputError(
+            f"cannot read {folder.path}/{name}: {' '.join(cause.splitlines())}"
+        ) from None

@@ -104,7 +104,8 @@ def test_a_failed_save_leaves_the_old_model_whole(folder, model, tmp_path, faili
     [
         (lambda m: m.update(version=2), "format version 2.*upgrade"),
         (lambda m: m.update(format="cake"), "holds a 'cake'"),
-        (lambda m: m.update(words=10**12), "do not cover"),
+        (lambda m: m.update(words=10**12), "words must be from 1 to"),
+        (lambda m: m.update(words=10**9), "do not cover"),
         (lambda m: m.update(vectorSize=17), "00000.parquet: .*17 dimensions"),
         (lambda m: m.pop("tables"), "lacks 'tables'"),
         (lambda m: m["tables"]["vectors"].pop(1), "do not cover"),

@@ -1,0 +1,1 @@
+"""Other programs' formats, in and out. docs/exchange.md describes them."""
