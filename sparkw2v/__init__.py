@@ -8,10 +8,12 @@ if TYPE_CHECKING:
     from sparkw2v.formats.vectors import Vectors
     from sparkw2v.ml.estimator import Word2Vec
     from sparkw2v.ml.model import Word2VecModel
+    from sparkw2v.ml.sessions import Sessionizer
 
-__all__ = ["Sparkw2vError", "Vectors", "Word2Vec", "Word2VecModel"]
+__all__ = ["Sessionizer", "Sparkw2vError", "Vectors", "Word2Vec", "Word2VecModel"]
 
 _HOMES = {
+    "Sessionizer": "sparkw2v.ml.sessions",
     "Sparkw2vError": "sparkw2v.errors",
     "Vectors": "sparkw2v.formats.vectors",
     "Word2Vec": "sparkw2v.ml.estimator",

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.connect_server import connect_server
+
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -15,12 +17,19 @@ os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long and large cases too")
+    parser.addoption("--connect", action="store_true", help="test against a Spark Connect server")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    def wanted(item):
+        if item.get_closest_marker("full") and not config.getoption("--full"):
+            return False
+        if config.getoption("--connect"):
+            return item.get_closest_marker("any_spark") or item.get_closest_marker("connect")
+        return not item.get_closest_marker("connect")
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 @pytest.fixture(scope="session")
@@ -31,9 +40,15 @@ def data_folder():
 
 
 @pytest.fixture(scope="session")
-def spark():
+def spark(request, tmp_path_factory):
     from pyspark.sql import SparkSession
 
+    if request.config.getoption("--connect"):
+        with connect_server(tmp_path_factory.getbasetemp() / "server") as url:
+            session = SparkSession.builder.remote(url).getOrCreate()
+            yield session
+            session.stop()
+        return
     session = (
         SparkSession.builder.master("local[2]")
         .config("spark.ui.enabled", False)

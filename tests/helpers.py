@@ -10,8 +10,10 @@ from benchmarks import corpora
 from sparkw2v.formats.checkpoint import CheckpointFolder
 from sparkw2v.formats.folder import ArrowFolder
 from sparkw2v.text.corpus import LocalCorpus
+from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.word2vec.fit import fit
 from sparkw2v.word2vec.local import LocalEngine
+from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +41,10 @@ def fit_here(rows, cores=2, engine=LocalEngine, given=None, **params):
         return fit(settings, running, checkpoint, given=given)
 
 
+def token_table(spark, rows, kind="string"):
+    return spark.createDataFrame([(row,) for row in rows], f"tokens array<{kind}>")
+
+
 def recovery(corpus, model):
     return corpus.recovery(model.vocabulary.words.to_pylist(), model.vectors)
 
@@ -63,3 +69,8 @@ def run(*command, env=None, **options):
         env={**os.environ, **(env or {})},
         **options,
     )
+
+
+def embedding_of(vectors):
+    """From a dict of words."""
+    return Embedding(Vocabulary(pa.array(list(vectors))), np.array([*vectors.values()], np.float32))

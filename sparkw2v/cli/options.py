@@ -1,56 +1,116 @@
-"""The settings as flags and as keys of a config file."""
+"""The settings and the input options, as flags and as keys of a config file."""
 
 import argparse
 import re
 import tomllib
+import warnings
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from sparkw2v.errors import InputError
-from sparkw2v.formats.corpus_files import FORMATS
-from sparkw2v.word2vec.settings import DECLARED, Rule, Settings, camel_case
+from sparkw2v.formats.corpus_files import FORMATS, Events, Inputs
+from sparkw2v.text.sessions import DEFAULT_GAP
+from sparkw2v.word2vec.settings import DECLARED, Rule, camel_case
 
 _RUN_OPTIONS = {
     "master": Rule(
         str,
         "Spark master URL, or none to train in this process (default: local[*], or spark-submit's)",
     ),
+}
+_INPUT_OPTIONS = {
     "format": Rule(str, "how to read the input (default: by the files' names)", choices=FORMATS),
     "inputCol": Rule(str, "column of text or of token lists, in Parquet, JSON Lines or CSV"),
     "delimiter": Rule(str, "what separates CSV fields (default: a comma, or a tab in .tsv)"),
     "lowercase": Rule(bool, "lower-case the text"),
+    "integers": Rule(bool, "tokens are whole numbers from 1 up, and keep their values"),
+    "userCol": Rule(str, "in a table of events: the column of users"),
+    "itemCol": Rule(str, "in a table of events: the column of items"),
+    "timeCol": Rule(str, "in a table of events: the column of timestamps, ISO 8601 or seconds"),
+    "sessionGap": Rule(
+        float, f"a longer pause, in seconds, ends a session (default: {DEFAULT_GAP:g})", least=0
+    ),
 }
+_OPTIONS = _RUN_OPTIONS | _INPUT_OPTIONS
 
 
 def flag_of(name: str) -> str:
     return "--" + re.sub("([A-Z])", r"-\1", name).lower()
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    # argparse would take the value in `--negative-exponent -5e-1` for a flag.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    """`--config`, and the flags that `inputs_from` reads."""
     parser.add_argument("--config", type=Path, metavar="FILE", help="TOML file; flags beat it")
+    group = parser.add_argument_group("input")
+    for name, rule in _INPUT_OPTIONS.items():
+        _add(group, name, rule, None)
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
     for name, rule in _RUN_OPTIONS.items():
         _add(parser, name, rule, None)
+
+
+def add_settings(parser: argparse.ArgumentParser, names: Sequence[str] = tuple(DECLARED)) -> None:
+    # argparse would take the value in `--negative-exponent -5e-1` for a flag.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
     group = parser.add_argument_group("training")
-    for name, declared in DECLARED.items():
-        _add(group, name, declared.rule, declared.default)
+    for name in names:
+        _add(group, name, DECLARED[name].rule, DECLARED[name].default)
 
 
-def resolve_options(arguments: argparse.Namespace) -> tuple[Settings, dict[str, Any]]:
-    """The settings, and the other options by name. A flag beats the config file."""
-    values = _read_config(arguments.config) if arguments.config else {}
-    for name in (*_RUN_OPTIONS, *DECLARED):
-        if (given := getattr(arguments, name)) is not None:
-            values[name] = given
-    others = {name: values.pop(name, None) for name in _RUN_OPTIONS}
-    for name, value in others.items():
-        if value is not None and not _RUN_OPTIONS[name].accepts(value):
-            raise InputError(f"{name} must be {_RUN_OPTIONS[name].expectation}, not {value!r}")
-    if others["delimiter"] is not None and len(others["delimiter"]) != 1:
-        raise InputError(f"delimiter must be one character, not {others['delimiter']!r}")
-    return Settings.from_params(values), others
+def option(arguments: argparse.Namespace, name: str) -> Any:
+    """An option that is not a setting; None if neither a flag nor the config file gives it."""
+    value, rule = _given(arguments, name), _OPTIONS[name]
+    if value is not None and not rule.accepts(value):
+        raise InputError(f"{name} must be {rule.expectation}, not {value!r}")
+    return value
+
+
+def params_from(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the user gave."""
+    values = {name: _given(arguments, name) for name in DECLARED}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def inputs_from(arguments: argparse.Namespace, paths: Sequence[str]) -> Inputs:
+    delimiter = option(arguments, "delimiter")
+    delimiter = "\t" if delimiter == r"\t" else delimiter  # a tab is hard to type
+    if delimiter is not None and len(delimiter) != 1:
+        raise InputError(f"delimiter must be one character, not {delimiter!r}")
+    return Inputs(
+        tuple(paths),
+        option(arguments, "format"),
+        option(arguments, "inputCol"),
+        delimiter,
+        bool(option(arguments, "lowercase")),
+        bool(option(arguments, "integers")),
+        _events_from(arguments),
+    )
+
+
+def _events_from(arguments: argparse.Namespace) -> Events | None:
+    user, item, time = (option(arguments, name) for name in ("userCol", "itemCol", "timeCol"))
+    gap = option(arguments, "sessionGap")
+    if user is item is time is None:
+        if gap is not None:
+            warnings.warn("--session-gap has no effect without --time-col", stacklevel=1)
+        return None
+    if len({user, item, time} - {None}) < 3:
+        raise InputError("events need --user-col, --item-col and --time-col: three columns")
+    if option(arguments, "inputCol") is not None:
+        raise InputError("--input-col is for rows of tokens, and --item-col for events; drop one")
+    return Events(user, item, time, DEFAULT_GAP if gap is None else float(gap))
+
+
+def _given(arguments: argparse.Namespace, name: str) -> Any:
+    """A flag beats the config file, which is read once because it may be a pipe."""
+    if "configured" not in arguments:
+        arguments.configured = _read_config(arguments.config) if arguments.config else {}
+    flag = getattr(arguments, name, None)
+    return arguments.configured.get(name) if flag is None else flag
 
 
 def _add(parser: argparse._ActionsContainer, name: str, rule: Rule, default: Any) -> None:
@@ -71,8 +131,8 @@ def _read_config(path: Path) -> dict[str, Any]:
     if len(values) < len(keys):
         raise InputError(f"{path} sets one key twice, in two spellings")
     for key in keys:
-        if camel_case(key) not in DECLARED.keys() | _RUN_OPTIONS.keys():
-            known = [flag_of(name)[2:] for name in (*DECLARED, *_RUN_OPTIONS)]
+        if camel_case(key) not in DECLARED.keys() | _OPTIONS.keys():
+            known = [flag_of(name)[2:] for name in (*DECLARED, *_OPTIONS)]
             guess = "".join(f"; did you mean {m!r}?" for m in get_close_matches(key, known, 1))
             raise InputError(f"{path} has the unknown key {key!r}{guess}")
     return values

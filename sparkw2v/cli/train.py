@@ -2,87 +2,127 @@
 
 import argparse
 import json
-from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from sparkw2v.cli.options import add_options, resolve_options
-from sparkw2v.errors import Sparkw2vError
+from sparkw2v.cli.options import add_input_options, add_settings, inputs_from, params_from
+from sparkw2v.cli.places import Place, add_place_options, place_of
+from sparkw2v.cli.report import ReportFile
+from sparkw2v.cli.scoring import EvaluationSets, add_evaluation_options
+from sparkw2v.errors import InputError
 from sparkw2v.formats import model_folder
-from sparkw2v.formats.checkpoint import CheckpointFolder
-from sparkw2v.formats.corpus_files import Inputs, read_locally
-from sparkw2v.formats.folder import ArrowFolder
-from sparkw2v.word2vec.fit import fit
-from sparkw2v.word2vec.local import LocalEngine
+from sparkw2v.formats.corpus_files import Inputs
+from sparkw2v.formats.encoded_corpus import EncodedCorpus, holds_encoded_corpus
+from sparkw2v.formats.evaluation_sets import read_words
+from sparkw2v.formats.given import load_either, settings_and_given
+from sparkw2v.word2vec.alignment import aligned, check_alignable
+from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.model import Embedding
-from sparkw2v.word2vec.settings import Settings
+from sparkw2v.word2vec.settings import Settings, check_ranges
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URIs")
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="files, folders, globs, URIs, or what encode wrote",
+    )
     parser.add_argument("--output", required=True, metavar="DIR", help="folder for the model")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is there")
-    parser.add_argument("--verbose", action="store_true", help="show Spark's own log")
-    add_options(parser)
+    parser.add_argument(
+        "--validation", action="append", metavar="INPUT", help="validation set; may be repeated"
+    )
+    parser.add_argument(
+        "--frozen-words",
+        type=Path,
+        metavar="FILE",
+        help="words that keep their vectors, one a line",
+    )
+    parser.add_argument("--align-to", metavar="MODEL", help="rotate the result onto this model")
+    parser.add_argument("--report", metavar="FILE", help="also write the HTML report")
+    add_evaluation_options(parser)
+    add_place_options(parser)
+    add_input_options(parser)
+    add_settings(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings, options = resolve_options(arguments)
-    inputs = Inputs(
-        arguments.inputs,
-        options["format"],
-        options["inputCol"],
-        options["delimiter"],
-        bool(options["lowercase"]),
-    )
-    if options["master"] == "none":
-        model = _train_here(arguments, settings, inputs)
-    else:
-        model = _train_on_spark(arguments, settings, inputs, options["master"])
+    params, inputs = params_from(arguments), inputs_from(arguments, arguments.inputs)
+    check_ranges(params)  # before Spark starts
+    if not arguments.report and (arguments.analogies or arguments.similarity):
+        raise InputError("--analogies and --similarity are for the report; add --report FILE")
+    report = ReportFile(arguments.report, arguments.overwrite) if arguments.report else None
+    sets = EvaluationSets(arguments)
+    with place_of(arguments) as place:
+        model = _train_and_save(arguments, place, params, inputs)
+    if report:
+        report.write(model, arguments.output, sets.scores(model))
+    _print_result(arguments, model)
 
+
+def _train_and_save(
+    arguments: argparse.Namespace, place: Place, params: dict[str, Any], inputs: Inputs
+) -> Embedding:
+    output = place.folder(arguments.output)
+    model_folder.check_destination(output, arguments.overwrite, "add --overwrite")
+    encoded = _encoded_input(arguments, place, inputs)
+    settings, given = _given(
+        arguments, place, encoded.agreed(params) if encoded else params, inputs
+    )
+    earlier = load_either(place.folder(arguments.align_to))[0] if arguments.align_to else None
+    if earlier:
+        check_alignable(settings.vector_size, earlier)
+    model = place.fit(settings, encoded or inputs, given)
+    try:
+        model = aligned(model, earlier) if earlier else model
+    except InputError as error:
+        raise InputError(f"{error}; the model is saved, but not aligned") from None
+    finally:
+        place.save(model, output)
+    return model
+
+
+def _encoded_input(
+    arguments: argparse.Namespace, place: Place, inputs: Inputs
+) -> EncodedCorpus | None:
+    folders = [place.folder(path) for path in inputs.paths]
+    encoded = [folder for folder in folders if holds_encoded_corpus(folder)]
+    if not encoded:
+        return None
+    if len(folders) > 1:
+        raise InputError(f"{encoded[0].path} is an encoded corpus, and must be the only INPUT")
+    corpus = EncodedCorpus(encoded[0])
+    corpus.check_reading(inputs)
+    return corpus
+
+
+def _given(
+    arguments: argparse.Namespace, place: Place, params: dict[str, Any], inputs: Inputs
+) -> tuple[Settings, Given]:
+    settings, given = settings_and_given(params, place.folder)
+    if arguments.validation:
+        batches = place.validation_batches(replace(inputs, paths=tuple(arguments.validation)))
+        given = replace(given, validation=batches)
+    if arguments.frozen_words:
+        integers = given.initial is not None and not given.initial.vocabulary.is_text
+        given = replace(given, frozen_words=read_words(arguments.frozen_words, integers))
+    return settings, given
+
+
+def _print_result(arguments: argparse.Namespace, model: Embedding) -> None:
     (words, size), training = model.vectors.shape, model.training
+    kept = training["rounds"][
+        : None if training["bestRound"] is None else training["bestRound"] + 1
+    ]
+    losses = {name: kept[-1][name] if kept else None for name in ("loss", "validationLoss")}
     if arguments.json:
         summary = {name: training[name] for name in ("rows", "tokens", "seconds", "resolved")}
-        loss = training["rounds"][-1]["loss"] if training["rounds"] else None
         shape = {"output": arguments.output, "words": words, "vectorSize": size}
-        print(json.dumps({**shape, **summary, "loss": loss}))
-    else:
-        seconds = training["seconds"]
-        print(f"{arguments.output}: {words:,} words, {size} dimensions, trained in {seconds:.1f} s")
-
-
-def _train_here(arguments: argparse.Namespace, settings: Settings, inputs: Inputs) -> Embedding:
-    output = ArrowFolder(arguments.output)
-    model_folder.check_destination(output, arguments.overwrite, "add --overwrite")
-    checkpoint = None
-    if settings.checkpoint_dir:
-        checkpoint = CheckpointFolder(ArrowFolder(settings.checkpoint_dir), settings)
-    with closing(LocalEngine(read_locally(inputs))) as engine:
-        model = fit(settings, engine, checkpoint, bar=True)
-    model_folder.save(model, output)
-    return model
-
-
-def _train_on_spark(
-    arguments: argparse.Namespace, settings: Settings, inputs: Inputs, master: str | None
-) -> Embedding:
-    # Imported here, so that the other commands start without PySpark.
-    from py4j.protocol import Py4JError
-    from pyspark.errors import PySparkException
-
-    from sparkw2v.cli.session import spark_session
-    from sparkw2v.spark.fit import fit_on_spark
-    from sparkw2v.spark.folder import open_folder
-    from sparkw2v.spark.inputs import read_with_spark, unreadable_input
-
-    with spark_session(master, arguments.verbose) as spark:
-        try:
-            output = open_folder(spark.sparkContext, arguments.output)
-            model_folder.check_destination(output, arguments.overwrite, "add --overwrite")
-            model = fit_on_spark(settings, read_with_spark(spark, inputs), inputs.lowercase, True)
-            model_folder.save(model, output)
-        except (Py4JError, PySparkException) as error:
-            if arguments.verbose:
-                raise
-            cause = " ".join(line.strip(": ") for line in str(error).strip().splitlines()[:2])
-            failure = Sparkw2vError(f"Spark failed: {cause[:600]}; --verbose shows its log")
-            raise unreadable_input(error) or failure from None
-    return model
+        print(json.dumps({**shape, **summary, **losses}))
+        return
+    line = f"{words:,} words, {size} dimensions, trained in {training['seconds']:.1f} s"
+    if losses["validationLoss"] is not None:
+        line += f", validation loss {losses['validationLoss']:.3f}"
+    print(f"{arguments.output}: {line}")

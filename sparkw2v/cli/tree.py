@@ -10,7 +10,7 @@ from sparkw2v.cli.options import (
     add_settings,
     flag_of,
     inputs_from,
-    settings_from,
+    params_from,
 )
 from sparkw2v.errors import InputError
 from sparkw2v.formats import model_folder, tree_files
@@ -20,6 +20,7 @@ from sparkw2v.native.tables import huffman_parents
 from sparkw2v.text.chunks import chunked
 from sparkw2v.text.vocabulary import Vocabulary, WordCounter
 from sparkw2v.word2vec.clustering import clustered_parents
+from sparkw2v.word2vec.settings import Settings
 from sparkw2v.word2vec.trees import Links, Tree
 
 _VOCABULARY_SETTINGS = "minCount", "maxVocabSize"
@@ -82,7 +83,8 @@ def _numbered(parents: Links, vocabulary: Vocabulary) -> Tree:
 
 
 def _count(arguments: argparse.Namespace) -> Vocabulary:
-    settings, inputs = settings_from(arguments), inputs_from(arguments, arguments.inputs)
+    settings = Settings.from_params(params_from(arguments))
+    inputs = inputs_from(arguments, arguments.inputs)
     counter, rows = WordCounter(), 0
     for chunk in chunked(read_locally(inputs)):
         counter.add(chunk.words, chunk.counts())

@@ -39,6 +39,12 @@ def read_pairs(path: Path) -> list[tuple[str, str, float]]:
     return pairs
 
 
+def read_words(path: Path, integers: bool) -> list[str | int]:
+    """One a line."""
+    words = (line.strip() for line in _text(path).split("\n"))
+    return [int(w) if integers and re.fullmatch(r"-?\d{1,19}", w) else w for w in words if w]
+
+
 def _number(text: str) -> float | None:
     try:
         return float(text)
@@ -46,13 +52,17 @@ def _number(text: str) -> float | None:
         return None
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+def _text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text") from None
     if not text.strip():
         raise InputError(f"{path} is empty")
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+    return text
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(map(str.strip, _text(path).split("\n")), 1):
         if line and not line.startswith("#"):
             yield number, line

@@ -1,20 +1,22 @@
 """A model's vectors, with no Spark and no JVM."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from sparkw2v.errors import InputError, UnknownWordError
-from sparkw2v.formats import model_folder
+from sparkw2v.errors import InputError
+from sparkw2v.formats import mapped
+from sparkw2v.formats.exchange.exporting import export
+from sparkw2v.formats.exchange.reading import open_model
 from sparkw2v.formats.folder import ArrowFolder, Location
 from sparkw2v.native.matrices import Floats
+from sparkw2v.word2vec.alignment import aligned
 from sparkw2v.word2vec.model import Embedding
-from sparkw2v.word2vec.neighbours import nearest, unit_rows
+from sparkw2v.word2vec.neighbours import Search
+from sparkw2v.word2vec.queries import Neighbours, Queries, Query
 
 
 class Vectors:
@@ -27,73 +29,113 @@ class Vectors:
     [('vienna', 0.78), ('lyon', 0.77)]
     """
 
-    def __init__(self, embedding: Embedding) -> None:
-        self._vocabulary = embedding.vocabulary
-        self._matrix = embedding.vectors
+    def __init__(self, embedding: Embedding, scales: Floats | None = None) -> None:
+        self._embedding = embedding
+        self._queries = Queries(
+            embedding, lambda matrix, cosine: Search(matrix, cosine, scales if cosine else None)
+        )
 
     @classmethod
-    def load(cls, path: Location) -> "Vectors":
-        """Opens a model folder: a local path, or a URI that pyarrow knows, such as s3://."""
-        return cls(model_folder.load(ArrowFolder(path), vectors_only=True)[0])
+    def load(
+        cls,
+        path: Location,
+        format: str | None = None,
+        limit: int | None = None,
+        outputs: bool = False,
+    ) -> "Vectors":
+        """Opens a model folder, ours or MLlib's, at a local path or a URI that pyarrow knows.
+
+        A file needs its `format`: "word2vec-text", "word2vec-binary", "glove" or "mapped".
+        `limit` keeps only the first words. `outputs` reads a folder's output vectors too.
+        """
+        if format != mapped.FORMAT:
+            return cls(open_model(path, format, limit, vectors_only=not outputs))
+        if limit is not None:
+            raise InputError("a mapped file is not read into memory, so it takes no limit")
+        return cls(*mapped.load(path))
+
+    def export(
+        self,
+        path: Location,
+        format: str,
+        overwrite: bool = False,
+        replace_spaces: str | None = None,
+    ) -> None:
+        """As "word2vec-text", "word2vec-binary", "mllib", "parquet", "mapped" or "sparkw2v"."""
+        export(self._embedding, path, format, overwrite, replace_spaces, ArrowFolder)
 
     @cached_property
     def words(self) -> list[Any]:
         """Strings or integers, as they were trained."""
-        words: list[Any] = self._vocabulary.words.to_pylist()
+        words: list[Any] = self._embedding.vocabulary.words.to_pylist()
         return words
 
     @property
     def matrix(self) -> Floats:
         """One float32 row for each of `words`."""
-        return self._matrix
+        return self._embedding.vectors[:]
+
+    @property
+    def counts(self) -> NDArray[np.int64] | None:
+        """How often each of `words` was seen. Imported vectors have none."""
+        return self._embedding.vocabulary.counts
+
+    @property
+    def output_matrix(self) -> Floats:
+        """The output vectors of negative sampling, one for each of `words`."""
+        if self._embedding.negative_weights is None:
+            raise InputError(
+                "there are no output vectors; train with negative above 0, and load with "
+                "outputs=True"
+            )
+        return self._embedding.negative_weights[:]
 
     def most_similar(
-        self, query: str | int | ArrayLike, count: int = 10
-    ) -> list[tuple[Any, float]]:
-        """The words nearest by cosine to a word, which is left out, or to a vector."""
-        if count < 1:
-            raise InputError(f"the number of neighbours must be at least 1, not {count}")
-        row = None
-        if isinstance(query, str | Integral):
-            row = self._row(query)
-            query = self._matrix[row]
-        vector = np.asarray(query, np.float64)
-        if vector.shape != self._matrix.shape[1:] or not np.isfinite(vector).all():
-            raise InputError(f"a query vector must be {self._matrix.shape[1]} finite numbers")
-        rows, scores = nearest(self._unit, vector, count, row)
-        words = self._vocabulary.words.take(rows).to_pylist()
-        return list(zip(words, scores.tolist(), strict=True))
+        self,
+        query: Query,
+        count: int = 10,
+        among: Iterable[Any] | None = None,
+        score: str = "cosine",
+    ) -> Neighbours:
+        """The words nearest to a word, which is left out, or to a vector.
+
+        `among` lists the only candidates. The score "output" is the query's dot product with
+        their output vectors, which ranks what comes together rather than what is alike.
+        """
+        return self.most_similar_to_each([query], count, among, score)[0]
+
+    def most_similar_to_each(
+        self,
+        queries: Sequence[Query],
+        count: int = 10,
+        among: Iterable[Any] | None = None,
+        score: str = "cosine",
+    ) -> list[Neighbours]:
+        """`most_similar` for many queries, many times faster than a loop."""
+        if score == "output":
+            _ = self.output_matrix  # says how to load them
+        return self._queries.neighbours(queries, count, among, score)
+
+    def analogy(self, a: str | int, b: str | int, c: str | int, count: int = 10) -> Neighbours:
+        """`a` is to `b` as `c` is to what? The three are left out."""
+        return self._queries.analogy(a, b, c, count)
+
+    def aligned_to(self, earlier: "Vectors") -> "Vectors":
+        """These vectors, rotated so that they can be compared with `earlier`'s."""
+        return Vectors(aligned(self._embedding, earlier._embedding))
 
     def __getitem__(self, word: str | int) -> Floats:
-        vector: Floats = self._matrix[self._row(word)].copy()
+        vector: Floats = self._embedding.vectors[self._queries.rows([word])][0]
         return vector
 
     def __contains__(self, word: object) -> bool:
-        return self._find(word) >= 0
+        return bool(self._embedding.vocabulary.rows_of([word])[0] >= 0)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.words)
 
     def __len__(self) -> int:
-        return len(self._matrix)
+        return len(self._embedding.vocabulary)
 
     def __repr__(self) -> str:
-        return f"Vectors({len(self):,} words, {self._matrix.shape[1]} dimensions)"
-
-    @cached_property
-    def _unit(self) -> Floats:
-        return unit_rows(self._matrix)
-
-    def _row(self, word: object) -> int:
-        row = self._find(word)
-        if row < 0:
-            raise UnknownWordError(word)
-        return row
-
-    def _find(self, word: object) -> int:
-        if not isinstance(word, str if self._vocabulary.is_text else Integral):
-            return -1
-        try:
-            return int(self._vocabulary.ids(pa.array([word]))[0])
-        except (OverflowError, UnicodeError):
-            return -1
+        return f"Vectors({len(self):,} words, {self._embedding.vectors.shape[1]} dimensions)"

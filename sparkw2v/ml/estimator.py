@@ -1,23 +1,34 @@
 """The Estimator."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from pyspark import keyword_only
 from pyspark.ml import Estimator
-from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.ml.util import DefaultParamsReadable, MLWritable, MLWriter
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.types import BooleanType
 
 from sparkw2v.errors import InputError
+from sparkw2v.formats.given import settings_and_given
+from sparkw2v.formats.vectors import Vectors
+from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.model import Word2VecModel
-from sparkw2v.ml.params import Word2VecParams, setter
-from sparkw2v.spark.fit import fit_on_spark
+from sparkw2v.ml.params import Word2VecParams, check_column, setter
+from sparkw2v.ml.persistence import ParamsWriter
+from sparkw2v.spark.corpus import RowsCorpus
+from sparkw2v.spark.fit import fit_on_spark, validation_batches
+from sparkw2v.spark.folder import open_folder
+from sparkw2v.spark.inputs import quoted
+from sparkw2v.word2vec.given import Given
+from sparkw2v.word2vec.settings import DECLARED, Settings
 
 
 class Word2Vec(
-    Estimator[Word2VecModel],
-    Word2VecParams,
-    DefaultParamsReadable["Word2Vec"],
-    DefaultParamsWritable,
+    Estimator[Word2VecModel], Word2VecParams, DefaultParamsReadable["Word2Vec"], MLWritable
 ):
     """Learns a vector for each token of an array column, in place of MLlib's `Word2Vec`.
 
@@ -29,6 +40,7 @@ class Word2Vec(
     """
 
     _input_kwargs: dict[str, Any]
+    _callback: Callable[[dict[str, Any]], object] | None = None
 
     @keyword_only
     def __init__(
@@ -59,12 +71,15 @@ class Word2Vec(
         checkpointInterval: int | None = None,
         stepSchedule: str = "linear",
         treeDir: str | None = None,
-        initialModel: "str | Word2VecModel | Vectors | None" = None,
+        initialModel: str | Word2VecModel | Vectors | None = None,
         freezeInitial: bool = False,
         validationFraction: float = 0.0,
         validationInterval: int | None = None,
         earlyStoppingPatience: int | None = None,
         scratchDir: str | None = None,
+        frozenWords: list[Any] | None = None,
+        validationIndicatorCol: str | None = None,
+        averageOver: str = "all",
     ) -> None:
         super().__init__()
         self.setParams(**self._input_kwargs)
@@ -105,11 +120,48 @@ class Word2Vec(
     setValidationInterval = setter(Word2VecParams.validationInterval)
     setEarlyStoppingPatience = setter(Word2VecParams.earlyStoppingPatience)
     setScratchDir = setter(Word2VecParams.scratchDir)
+    setFrozenWords = setter(Word2VecParams.frozenWords)
+    setValidationIndicatorCol = setter(Word2VecParams.validationIndicatorCol)
 
+    def setCallback(self, callback: Callable[[dict[str, Any]], object] | None) -> Self:
+        """`fit` calls it with each entry of `summary.history`. It is copied, but not saved."""
+        self._callback = callback
+        return self
+
+    def write(self) -> MLWriter:
+        return ParamsWriter(self)
+
+    @as_mllib_raises()
     def _fit(self, dataset: DataFrame) -> Word2VecModel:
-        if not hasattr(dataset, "_jdf"):
-            raise InputError("sparkw2v needs a classic Spark session; Spark Connect has no RDDs")
-        settings = self._settings()
-        rows = dataset.select(self._token_column(dataset)).toDF("tokens")
-        model = Word2VecModel(fit_on_spark(settings, rows))
-        return self._copyValues(model._resetUid(self.uid))
+        if dataset.isStreaming:
+            raise InputError("fit needs a batch DataFrame; only transform takes a stream")
+        self._known_only()
+        rows = dataset.select(quoted(self._token_column(dataset))).toDF("tokens")
+        settings, given = self._settings_and_given(dataset)
+        if self.getValidationIndicatorCol():
+            rows, held_out = self._split(dataset)
+            given = replace(given, validation=validation_batches(held_out))
+        model = Word2VecModel(fit_on_spark(settings, RowsCorpus(rows), given))
+        # That also lets go of an initial model, or every model would keep its forebears alive.
+        return self._copyValues(model._resetUid(self.uid))._with_trained_params()
+
+    def _settings_and_given(self, dataset: DataFrame) -> tuple[Settings, Given]:
+        """As in MLlib, types are checked when a param is set and ranges when it is used."""
+        values = {name: self.getOrDefault(name) for name in DECLARED if self.isSet(name)}
+        params = {name: value for name, value in values.items() if value is not None}
+        initial = None
+        if isinstance(params.get("initialModel"), Word2VecModel | Vectors):
+            initial = params.pop("initialModel")._embedding
+        opener = partial(open_folder, dataset.sparkSession)
+        settings, given = settings_and_given(params, opener, initial)
+        frozen = self.getFrozenWords() or ()
+        return settings, replace(given, frozen_words=frozen, callback=self._callback)
+
+    def _split(self, dataset: DataFrame) -> tuple[DataFrame, DataFrame]:
+        """The rows to train on, and those to validate on."""
+        name = check_column(dataset, self.getValidationIndicatorCol())
+        if not isinstance(dataset.schema[name].dataType, BooleanType):
+            raise InputError(f"the validationIndicatorCol {name!r} must be boolean")
+        held = sql.col(quoted(name)).eqNullSafe(True)
+        tokens = sql.col(quoted(self.getInputCol())).alias("tokens")
+        return dataset.where(~held).select(tokens), dataset.where(held).select(tokens)

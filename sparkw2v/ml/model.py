@@ -1,8 +1,8 @@
 """The Model, and how Spark saves and loads it."""
 
-import json
-import time
-from typing import Any
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Self
 
 from pyspark.ml import Model
 from pyspark.ml.linalg import Vector
@@ -12,12 +12,24 @@ from pyspark.sql import functions as sql
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats import model_folder
-from sparkw2v.formats.folder import Location
+from sparkw2v.formats.exchange.exporting import export
+from sparkw2v.formats.folder import Folder, Location
+from sparkw2v.formats.given import load_either
 from sparkw2v.formats.vectors import Vectors
-from sparkw2v.ml.params import Word2VecParams
+from sparkw2v.ml.errors import as_mllib_raises
+from sparkw2v.ml.params import Word2VecParams, check_column, check_new_column
+from sparkw2v.ml.persistence import ParamsWriter, saved_params
+from sparkw2v.ml.summary import TrainingSummary
+from sparkw2v.spark.collecting import embedding_from
 from sparkw2v.spark.folder import open_folder
-from sparkw2v.spark.serving import ServedVectors
+from sparkw2v.spark.inputs import quoted
+from sparkw2v.spark.means import mean_column
+from sparkw2v.spark.neighbours import Finder
+from sparkw2v.spark.serving import Served
+from sparkw2v.spark.versions import allow_vector_results, collect_arrow
+from sparkw2v.word2vec.alignment import aligned
 from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.queries import Neighbours, Queries, candidate_rows, scored_matrix
 from sparkw2v.word2vec.settings import DECLARED
 
 
@@ -27,21 +39,110 @@ class Word2VecModel(Model, Word2VecParams, MLReadable["Word2VecModel"], MLWritab
     def __init__(self, embedding: Embedding) -> None:
         super().__init__()
         self._embedding = embedding
-        self._vectors = Vectors(embedding)
-        self._served = ServedVectors(embedding.vocabulary, embedding.vectors)
+        self._served = Served(embedding)
+        self._queries = Queries(embedding)
+        self._setDefault(vectorSize=embedding.vectors.shape[1])
+
+    @classmethod
+    @as_mllib_raises()
+    def fromVectors(
+        cls, vectors: DataFrame | Vectors, wordCol: str = "word", vectorCol: str = "vector"
+    ) -> "Word2VecModel":
+        """A model of vectors that were trained elsewhere."""
+        if isinstance(vectors, Vectors):
+            return cls(vectors._embedding)
+        return cls(embedding_from(vectors, wordCol, vectorCol))
 
     def getVectors(self) -> DataFrame:
         """A row for each word, with the columns `word` and `vector`."""
-        return self._served.table(SparkSession.active())
+        return self._served.vector_table(SparkSession.active(), self._embedding.vectors)
 
-    def findSynonymsArray(self, word: Any, num: int) -> list[tuple[Any, float]]:
-        """The `num` words nearest by cosine to a word or a vector. It starts no Spark job."""
-        return self._vectors.most_similar(word.toArray() if isinstance(word, Vector) else word, num)
+    def getOutputVectors(self) -> DataFrame:
+        """As `getVectors`, for the output vectors of negative sampling."""
+        outputs = scored_matrix(self._embedding, "output")
+        return self._served.vector_table(SparkSession.active(), outputs)
 
-    def findSynonyms(self, word: Any, num: int) -> DataFrame:
+    def getCounts(self) -> DataFrame:
+        """A row for each word, with the columns `word` and `count`."""
+        if self._embedding.vocabulary.counts is None:
+            raise InputError("the model has no counts, as its vectors were imported")
+        return self._served.count_table(SparkSession.active())
+
+    @as_mllib_raises()
+    def findSynonymsArray(
+        self, word: Any, num: int, candidates: Iterable[Any] | None = None, score: str = "cosine"
+    ) -> Neighbours:
+        """The `num` words nearest to a word or a vector. See `Vectors.most_similar`."""
+        query = word.toArray() if isinstance(word, Vector) else word
+        return self._queries.neighbours([query], num, candidates, score)[0]
+
+    def findSynonyms(
+        self, word: Any, num: int, candidates: Iterable[Any] | None = None, score: str = "cosine"
+    ) -> DataFrame:
         """`findSynonymsArray` as a DataFrame, with the columns `word` and `similarity`."""
-        schema = f"word {self._served.word_type}, similarity double"
-        return SparkSession.active().createDataFrame(self.findSynonymsArray(word, num), schema)
+        found = self.findSynonymsArray(word, num, candidates, score)
+        schema = f"word {self._served.word_type}, similarity double not null"
+        return SparkSession.active().createDataFrame(found, schema)
+
+    @as_mllib_raises()
+    def findAnalogiesArray(self, a: Any, b: Any, c: Any, num: int) -> Neighbours:
+        """`a` is to `b` as `c` is to what? The three are left out."""
+        return self._queries.analogy(a, b, c, num)
+
+    @as_mllib_raises()
+    def findNeighbours(
+        self,
+        queries: DataFrame | None = None,
+        num: int = 10,
+        queryCol: str | None = None,
+        candidates: DataFrame | Iterable[Any] | None = None,
+        score: str = "cosine",
+    ) -> DataFrame:
+        """Adds `neighbours` to `queries`: an array of `word` and `similarity`, best first.
+
+        `queryCol` holds words or vectors; it may be left out if it is the only column. With no
+        `queries`, every word of the vocabulary is one. `candidates` are words, in a list or in a
+        DataFrame's first column.
+        """
+        spark = SparkSession.active() if queries is None else queries.sparkSession
+        finder = Finder.of(spark, self._served, num, self._rows_of(candidates), score)
+        allow_vector_results(spark)  # the queries may be vectors, and they pass through
+        if queries is None:
+            return finder.of_vocabulary(spark)
+        if queryCol is None and len(queries.columns) != 1:
+            raise InputError(f"set queryCol to one of {queries.columns}")
+        name = check_column(queries, queryCol or queries.columns[0])
+        check_new_column(queries, "neighbours", "rename it")
+        found = finder.of_column(sql.col(quoted(name)), queries.schema[name].dataType)
+        return queries.select("*", found.alias("neighbours"))
+
+    @as_mllib_raises()
+    def alignedTo(self, earlier: "Word2VecModel | Vectors") -> "Word2VecModel":
+        """This model, rotated so that its vectors can be compared with `earlier`'s."""
+        model = Word2VecModel(aligned(self._embedding, earlier._embedding))
+        return self._copyValues(model._resetUid(self.uid))
+
+    @property
+    def hasSummary(self) -> bool:
+        return bool(self._embedding.training)
+
+    @property
+    def summary(self) -> TrainingSummary:
+        """The history of the fit. It is saved with the model."""
+        if not self.hasSummary:
+            raise InputError("the model has no summary, as its vectors were imported")
+        return TrainingSummary.of(self._embedding.training)
+
+    def export(
+        self,
+        path: Location,
+        format: str,
+        overwrite: bool = False,
+        replaceSpaces: str | None = None,
+    ) -> None:
+        """See `Vectors.export`. A folder's path is Spark's; a file is written by this process."""
+        opener = partial(open_folder, SparkSession.active())
+        export(self._embedding, path, format, overwrite, replaceSpaces, opener, saved_params(self))
 
     def write(self) -> MLWriter:
         return _Writer(self)
@@ -54,48 +155,55 @@ class Word2VecModel(Model, Word2VecParams, MLReadable["Word2VecModel"], MLWritab
         words, size = self._embedding.vectors.shape
         return f"Word2VecModel: uid={self.uid}, numWords={words}, vectorSize={size}"
 
+    def _repr_html_(self) -> str:
+        from sparkw2v.formats.report.summary import notebook_html  # executors lack jinja2
+
+        return notebook_html(self._embedding)
+
+    @as_mllib_raises()
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        tokens = self._token_column(dataset)
-        given = dataset.schema[self.getInputCol()].dataType.simpleString()
+        name = self._token_column(dataset)
+        given = dataset.select(quoted(name)).schema[0].dataType.simpleString()
         if ("string" in given) != self._embedding.vocabulary.is_text:
             raise InputError(
-                f"column {self.getInputCol()!r} is {given}, but the model's words are of type "
+                f"column {name!r} is {given}, but the model's words are of type "
                 f"{self._served.word_type}; cast the column"
             )
         size = {"ml_attr": {"num_attrs": self._embedding.vectors.shape[1]}}
-        mean = self._served.mean(dataset.sparkSession, sql.col(tokens))
+        mean = mean_column(dataset.sparkSession, self._served, quoted(name), self._known_only())
         return dataset.select("*", mean.alias(self.getOutputCol(), metadata=size))
 
+    def _rows_of(self, candidates: DataFrame | Iterable[Any] | None) -> Any:
+        vocabulary = self._embedding.vocabulary
+        if candidates is None:
+            return None
+        if not isinstance(candidates, DataFrame):
+            return candidate_rows(vocabulary.rows_of(list(candidates)))
+        listed = collect_arrow(candidates.select(quoted(candidates.columns[0])).distinct())
+        words = listed.column(0).combine_chunks()
+        vocabulary.check_kind(words, "the table of candidates")
+        return candidate_rows(vocabulary.ids(words))
 
-class _Writer(MLWriter):
-    def __init__(self, model: Word2VecModel) -> None:
-        super().__init__()
-        self._model = model
+    def _with_trained_params(self) -> Self:
+        """Takes on the settings that it was trained with."""
+        params = self._embedding.params.items()
+        return self._set(**{n: v for n, v in params if v != self.getOrDefault(n) and n in DECLARED})
 
-    def save(self, path: Location) -> None:
-        """Unlike MLWriter's own, this removes nothing until the new model is whole."""
-        model, folder = self._model, open_folder(self.sc, path)
-        model_folder.check_destination(folder, self.shouldOverwrite, "use write().overwrite()")
-        params = {param.name: value for param, value in model._paramMap.items()}
-        model_folder.save(model._embedding, folder, {"uid": model.uid, "paramMap": params})
-        # A Pipeline finds a stage's class here.
-        metadata = {
-            "class": f"{Word2VecModel.__module__}.{Word2VecModel.__name__}",
-            "timestamp": round(time.time() * 1000),
-            "sparkVersion": self.sc.version,
-            "uid": model.uid,
-            "paramMap": params,
-            "defaultParamMap": {},
-        }
-        folder.remove("metadata")
-        folder.write("metadata/part-00000", json.dumps(metadata).encode())
+
+class _Writer(ParamsWriter):
+    _stage: Word2VecModel
+
+    def _save_content(self, folder: Folder) -> None:
+        model_folder.save(self._stage._embedding, folder, saved_params(self._stage))
 
 
 class _Reader(MLReader[Word2VecModel]):
     def load(self, path: Location) -> Word2VecModel:
-        embedding, saved = model_folder.load(open_folder(self.sc, path))
+        embedding, saved = load_either(open_folder(self.sparkSession, path))
         model = Word2VecModel(embedding)
-        if saved:
+        if not saved:  # from the command line
+            return model._with_trained_params()
+        try:
             return model._resetUid(saved["uid"])._set(**saved["paramMap"])
-        params = embedding.params.items()  # from the command line
-        return model._set(**{name: v for name, v in params if v != DECLARED[name].default})
+        except (AttributeError, TypeError) as error:
+            raise InputError(f"cannot read the params in {path}: {error}") from None

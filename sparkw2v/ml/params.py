@@ -1,6 +1,8 @@
 """The settings as Spark Params."""
 
+import os
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, TypeVar
 
 from pyspark.ml.param import Param, Params, TypeConverters
@@ -8,8 +10,8 @@ from pyspark.ml.param.shared import HasInputCol, HasOutputCol
 from pyspark.sql import DataFrame
 
 from sparkw2v.errors import InputError
-from sparkw2v.spark.inputs import holds_tokens, quoted
-from sparkw2v.word2vec.settings import DECLARED, Settings
+from sparkw2v.spark.inputs import holds_tokens
+from sparkw2v.word2vec.settings import DECLARED
 
 Owner = TypeVar("Owner", bound=Params)
 
@@ -17,8 +19,17 @@ _CONVERTERS: dict[type, Callable[[Any], Any]] = {
     int: TypeConverters.toInt,
     float: TypeConverters.toFloat,
     bool: TypeConverters.toBoolean,
-    str: TypeConverters.toString,
+    str: lambda value: TypeConverters.toString(_path_as_text(value)),
 }
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _to_words(words: Any) -> list[Any]:
+    listed = TypeConverters.toList(words)
+    return [int(w) if isinstance(w, Integral) else TypeConverters.toString(w) for w in listed]
 
 
 def _param(name: str) -> Param[Any]:
@@ -66,12 +77,32 @@ class Word2VecParams(HasInputCol, HasOutputCol):
     checkpointInterval = _param("checkpointInterval")
     stepSchedule = _param("stepSchedule")
     treeDir = _param("treeDir")
-    initialModel = _param("initialModel")
+    initialModel: Param[Any] = Param(
+        Params._dummy(),
+        "initialModel",
+        "a model to go on training from: its path, a Word2VecModel or Vectors",
+        _path_as_text,
+    )
     freezeInitial = _param("freezeInitial")
     validationFraction = _param("validationFraction")
     validationInterval = _param("validationInterval")
     earlyStoppingPatience = _param("earlyStoppingPatience")
     scratchDir = _param("scratchDir")
+    frozenWords: Param[list[Any]] = Param(
+        Params._dummy(), "frozenWords", "words of initialModel that keep their vectors", _to_words
+    )
+    validationIndicatorCol: Param[str] = Param(
+        Params._dummy(),
+        "validationIndicatorCol",
+        "boolean column that is true for the rows of the validation set",
+        TypeConverters.toString,
+    )
+    averageOver: Param[str] = Param(
+        Params._dummy(),
+        "averageOver",
+        "transform divides by the number of tokens (all), or of those in the vocabulary (known)",
+        TypeConverters.toString,
+    )
 
     getVectorSize = _getter(vectorSize)
     getMinCount = _getter(minCount)
@@ -102,32 +133,45 @@ class Word2VecParams(HasInputCol, HasOutputCol):
     getValidationInterval = _getter(validationInterval)
     getEarlyStoppingPatience = _getter(earlyStoppingPatience)
     getScratchDir = _getter(scratchDir)
+    getFrozenWords = _getter(frozenWords)
+    getValidationIndicatorCol = _getter(validationIndicatorCol)
+    getAverageOver = _getter(averageOver)
 
+    setAverageOver = setter(averageOver)
     setInputCol = setter(HasInputCol.inputCol)
     setOutputCol = setter(HasOutputCol.outputCol)
 
     def __init__(self) -> None:
         super().__init__()
         self._setDefault(**{name: declared.default for name, declared in DECLARED.items()})
+        self._setDefault(frozenWords=None, validationIndicatorCol=None, averageOver="all")
 
-    def _settings(self) -> Settings:
-        """As in MLlib, types are checked when a param is set and ranges when it is used."""
-        values = {name: self.getOrDefault(name) for name in DECLARED}
-        return Settings.from_params({n: v for n, v in values.items() if v is not None})
+    def _known_only(self) -> bool:
+        if (over := self.getAverageOver()) not in ("all", "known"):
+            raise InputError(f"averageOver must be 'all' or 'known', not {over!r}")
+        return bool(over == "known")
 
     def _token_column(self, dataset: DataFrame) -> str:
-        """The input column as `select` wants it, once both columns are known to be usable."""
+        """The input column's name, once both columns are known to be usable."""
         if not self.isDefined("inputCol") or self.getInputCol() is None:
             raise InputError("set inputCol to the column that holds the tokens")
-        name = self.getInputCol()
-        if name not in dataset.columns:
-            raise InputError(f"there is no column {name!r}; the columns are {dataset.columns}")
+        name = check_column(dataset, self.getInputCol())
         kind = dataset.schema[name].dataType
         if not holds_tokens(kind):
             raise InputError(
                 f"column {name!r} is {kind.simpleString()}, but must be array<string>, array<int> "
                 "or array<bigint>; split text first, with Tokenizer or functions.split"
             )
-        if self.getOutputCol() in dataset.columns:
-            raise InputError(f"column {self.getOutputCol()!r} already exists; change outputCol")
-        return quoted(name)
+        check_new_column(dataset, self.getOutputCol(), "change outputCol")
+        return name
+
+
+def check_column(dataset: DataFrame, name: str) -> str:
+    if name not in dataset.columns:
+        raise InputError(f"the column {name!r} does not exist; the columns are {dataset.columns}")
+    return name
+
+
+def check_new_column(dataset: DataFrame, name: str, fix: str) -> None:
+    if name in dataset.columns:
+        raise InputError(f"column {name!r} already exists; {fix}")

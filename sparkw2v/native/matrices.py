@@ -30,6 +30,14 @@ def zeros(rows: int, size: int) -> Floats:
     return raw[start : start + length].view(np.float32).reshape(rows, stride)
 
 
+def unpadded_in_place(matrix: Floats, size: int) -> Floats:
+    """Closes the gaps between rows, with no second copy. `matrix` is spoiled."""
+    packed = matrix.reshape(-1)[: len(matrix) * size].reshape(-1, size)
+    for start in range(0, len(matrix), 4096):
+        packed[start : start + 4096] = matrix[start : start + 4096, :size]
+    return packed
+
+
 def padded(matrix: NDArray[np.floating]) -> Floats:
     result = zeros(*matrix.shape)
     result[:, : matrix.shape[1]] = matrix

@@ -1,53 +1,54 @@
-"""A fit on Spark, with its clean-up and with workers' complaints made readable."""
+"""A fit on Spark, with its clean-up."""
 
-import logging
-import re
+from collections.abc import Iterator
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.types import ArrayType
 
-from sparkw2v.errors import InputError, Sparkw2vError
 from sparkw2v.formats.checkpoint import CheckpointFolder
+from sparkw2v.spark.corpus import SparkCorpus
 from sparkw2v.spark.engine import SparkEngine
+from sparkw2v.spark.failures import clean_up, plain_errors
 from sparkw2v.spark.folder import open_folder
+from sparkw2v.spark.shipping import carrier_for
+from sparkw2v.spark.versions import collect_arrow
+from sparkw2v.text.lines import token_lists
+from sparkw2v.text.runs import MOST_HELD_OUT_TOKENS
 from sparkw2v.word2vec.fit import fit
+from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings
 
-log = logging.getLogger(__name__)
-
 
 def fit_on_spark(
-    settings: Settings, rows: DataFrame, lowercase: bool = False, bar: bool = False
+    settings: Settings, corpus: SparkCorpus, given: Given, bar: bool = False
 ) -> Embedding:
-    """`rows` is as `SparkCorpus` takes it."""
+    """Closes the corpus."""
     checkpoint = None
     if settings.checkpoint_dir:
-        folder = open_folder(rows.sparkSession.sparkContext, settings.checkpoint_dir)
-        checkpoint = CheckpointFolder(folder, settings)
-    engine = SparkEngine(rows, lowercase)
+        checkpoint = CheckpointFolder(open_folder(corpus.spark, settings.checkpoint_dir), settings)
+    carrier = carrier_for(corpus.spark, settings.scratch_dir)
+    engine = SparkEngine(corpus, carrier)
     interrupted = False
     try:
-        return fit(settings, engine, checkpoint, bar)
+        with plain_errors():
+            return fit(settings, engine, checkpoint, bar, given)
     except KeyboardInterrupt:
         interrupted = True
         raise
-    except Exception as error:
-        if plain := _raised_by_worker(str(error)):
-            raise plain from None
-        raise
     finally:
-        try:
-            engine.close(interrupted)
-        except Exception:  # Spark may be gone; that must not cost the model or hide the cause
-            log.debug("could not release the fit's files", exc_info=True)
+        clean_up(lambda: engine.close(interrupted), corpus.close, carrier.close)
 
 
-def _raised_by_worker(trace: str) -> Sparkw2vError | None:
-    if found := re.search(r"^sparkw2v\.errors\.(\w+): (.*)", trace, re.MULTILINE):
-        return (InputError if found[1] == "InputError" else Sparkw2vError)(found[2])
-    if found := re.search(r"No module named '(sparkw2v|numpy|pyarrow|threadpoolctl)\b", trace):
-        return Sparkw2vError(
-            f"the executors' Python cannot import {found[1]}; install it there, or ship it with "
-            "--archives or --py-files (docs/cluster.md)"
-        )
-    return None
+def validation_batches(rows: DataFrame, lowercase: bool = False) -> Iterator[pa.Array]:
+    """About as many rows of token lists or lines as a fit scores, on the driver."""
+    column = rows.select(rows.columns[0]).toDF("tokens").where("tokens is not null")
+    is_lists = isinstance(column.schema[0].dataType, ArrayType)
+    tokens = sql.size("tokens") if is_lists else sql.length("tokens") / 6
+    count, total = column.agg(sql.count("*"), sql.sum(tokens)).collect()[0]
+    if total and total > MOST_HELD_OUT_TOKENS:
+        column = column.limit(int(count * MOST_HELD_OUT_TOKENS / total) + 1)
+    for batch in collect_arrow(column)["tokens"].chunks:
+        yield token_lists(batch, lowercase)

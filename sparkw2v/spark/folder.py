@@ -8,25 +8,36 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from py4j.protocol import Py4JJavaError
-from pyspark import SparkContext
+from pyspark.sql import SparkSession
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.folder import ArrowFolder, Folder, Location
+from sparkw2v.spark.task_folder import TaskFolder, for_pyarrow, qualified_by_server
+from sparkw2v.spark.versions import is_connect
 
 _RENAMING_SCHEMES = ("file", "hdfs", "viewfs", "webhdfs")
 
 
-def open_folder(context: SparkContext, path: Location) -> Folder:
-    folder = HadoopFolder(context, os.fspath(path))
+def open_folder(spark: SparkSession, path: Location) -> Folder:
+    if is_connect(spark):
+        return TaskFolder(spark, os.fspath(path))
+    folder = HadoopFolder(spark, os.fspath(path))
     return ArrowFolder(folder.local_path) if folder.local_path else folder
+
+
+def qualified(spark: SparkSession, path: Location) -> str:
+    """What a path of Spark's is to pyarrow in a task."""
+    text = os.fspath(path)
+    if is_connect(spark):
+        return for_pyarrow(qualified_by_server(spark, text))
+    return for_pyarrow(HadoopFolder(spark, text).uri)
 
 
 class HadoopFolder:
     """See `Folder`. Bytes pass through a local file, as Py4J would send them as base64."""
 
-    def __init__(self, context: SparkContext, path: str) -> None:
-        self.path = path
+    def __init__(self, spark: SparkSession, path: str) -> None:
+        self.path, context = path, spark.sparkContext
         jvm: Any = context._jvm
         self._gateway: Any = context._gateway
         self._hadoop = jvm.org.apache.hadoop.fs
@@ -38,6 +49,7 @@ class HadoopFolder:
                 self._root = self._files.makeQualified(root)
         except OSError as error:
             raise InputError(f"cannot open {path}: {error}") from None
+        self.uri: str = self._root.toString()
         uri = self._root.toUri()
         self._scheme = uri.getScheme()
         self.local_path: str | None = uri.getPath() if self._scheme == "file" else None
@@ -88,6 +100,8 @@ class HadoopFolder:
 
 @contextmanager
 def _as_os_errors() -> Iterator[None]:
+    from py4j.protocol import Py4JJavaError  # a Connect client may lack it
+
     try:
         yield
     except Py4JJavaError as error:

@@ -1,6 +1,7 @@
 """Reads the command line's input files with Spark."""
 
 import re
+from functools import partial
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -9,6 +10,7 @@ from pyspark.sql.types import ArrayType, DataType, IntegerType, LongType, String
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.corpus_files import Inputs
+from sparkw2v.spark.sessions import converted, split_at_gaps
 
 
 def holds_tokens(kind: DataType) -> bool:
@@ -23,14 +25,17 @@ def quoted(column: str) -> str:
 
 def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
     """Lines or token lists, beside their origin. Spark orders files by size and splits them by
-    the number of cores; the origin restores an order that depends on neither."""
+    the number of cores; the origin restores an order that depends on neither. Sessions
+    come sorted, and need none."""
     paths = list(inputs.paths)
     try:
         files = sorted(spark.read.text(paths, recursiveFileLookup=True).inputFiles())
     except AnalysisException as error:
-        if error.getCondition() != "PATH_NOT_FOUND":
-            raise
-        raise InputError(f"no such input: {(error.getMessageParameters() or {})['path']}") from None
+        if missing := re.search(
+            r"\[PATH_NOT_FOUND\] [^:]*: (.*?)\.(?: SQLSTATE|$)", str(error), re.M
+        ):
+            raise InputError(f"no such input: {missing[1]}") from None
+        raise
     kind = inputs.format_of(files)
     reader = spark.read.format(kind).options(recursiveFileLookup=True, mode="FAILFAST")
     if kind == "csv":
@@ -39,9 +44,17 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
         reader = reader.options(header=True, multiLine=True, escape='"', enforceSchema=False)
         reader = reader.option("sep", inputs.delimiter_of(files))
     table = reader.load(paths)
-    if kind != "text":
-        inputs.check_column(table.columns)
-    column = inputs.column or "value"
+    inputs.check_columns(table.columns)
+    convert = partial(inputs.converted, kind=kind)
+    if inputs.events:
+        events = table.select(*map(quoted, inputs.columns)).toDF("user", "item", "time")
+        timed = converted(events, convert).withColumn("time", sql.col("microseconds"))
+        return split_at_gaps(timed, inputs.events.gap).select(sql.col("items").alias("tokens"))
+    rows = _rows(table, inputs.column or "value", len(files))
+    return converted(rows, convert) if inputs.integers else rows
+
+
+def _rows(table: DataFrame, column: str, files: int) -> DataFrame:
     held = table.schema[column].dataType
     if not (holds_tokens(held) or isinstance(held, StringType)):
         raise InputError(
@@ -49,7 +62,7 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
             "strings or integers"
         )
     tokens = sql.col(quoted(column)).alias("tokens")
-    if len(files) == 1:  # already in order, and the origin costs two more copies of a huge line
+    if files == 1:  # already in order, and the origin costs two more copies of a huge line
         return table.select(tokens)
     offset = sql.lpad(sql.col("_metadata.file_block_start").cast("string"), 19, "0")
     origin = sql.concat_ws(" ", "_metadata.file_path", offset)

@@ -1,6 +1,6 @@
 """Gets the driver's model to every host, sending only the rows that changed.
 
-A task carries a base and the updates since, as broadcasts. Its host applies those it lacks, so
+A task carries a base and the updates since, as shipments. Its host applies those it lacks, so
 an executor that joins late catches up. The first base is made on the host, from the seed.
 """
 
@@ -9,21 +9,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
-from pyspark import Broadcast, SparkContext, SparkFiles
+import pyarrow as pa
+from pyspark.sql import SparkSession
 
 from sparkw2v.native.matrices import Floats, zeros
 from sparkw2v.native.merging import add
 from sparkw2v.native.training import Objective
 from sparkw2v.spark import cluster, host, parcels
+from sparkw2v.spark.shipping import PIECE_BYTES, Carrier, Shipment, ShippedMatrix
 from sparkw2v.word2vec.messages import Change
 from sparkw2v.word2vec.objective import initialise
 from sparkw2v.word2vec.plan import Plan
-
-Value = TypeVar("Value")
-
-_PIECE_BYTES = 32 << 20  # the JVM holds a broadcast whole while it sends it
 
 # Executors fetch all that a task carries, needed or not. A new base therefore costs everyone a
 # model's worth of traffic; in return, the updates before it can go.
@@ -40,10 +37,10 @@ class Supply:
     """The objective without its tables."""
     shared_folder: Path | None = None
     """Set when the driver is on the same host, and keeps the copy up to date itself."""
-    objective: Broadcast[Objective] | None = None
+    objective: Shipment[Objective] | None = None
     base_version: int = 0
-    base: tuple[Broadcast[tuple[int, Floats]], ...] = ()
-    updates: tuple[tuple[Broadcast[list[Change]], ...], ...] = ()
+    base: ShippedMatrix | None = None
+    updates: tuple[tuple[Shipment[list[Change]], ...], ...] = ()
 
     @property
     def version(self) -> int:
@@ -67,8 +64,8 @@ class Supply:
             version = self.base_version
             assert self.objective
             with copy.becoming(version):
-                weights = copy.create(_take(self.objective))
-                for start, rows in map(_take, self.base):
+                weights = copy.create(self.objective.value(keep=False))
+                for start, rows in self.base.take_blocks() if self.base else ():
                     weights[start : start + len(rows), :size] = rows
                 if not self.base:
                     initialise(weights, self.plan)
@@ -76,25 +73,29 @@ class Supply:
             with copy.becoming(self.version):
                 weights = copy.weights(writable=True)
                 for update in self.updates[version - self.base_version :]:
-                    for change in (change for piece in update for change in _take(piece)):
+                    for change in (
+                        change for piece in update for change in piece.value(keep=False)
+                    ):
                         add(weights, change.rows, change.packed)
 
 
 class Relay:
     def __init__(
-        self, context: SparkContext, fit_id: str, plan: Plan, objective: Objective
+        self, spark: SparkSession, carrier: Carrier, fit_id: str, plan: Plan, objective: Objective
     ) -> None:
-        self._context = context
+        self._spark, self._carrier = spark, carrier
         self._update_bytes = 0
         supply = Supply(fit_id, plan, host.without_tables(objective))
-        if cluster.is_local(context):
+        if cluster.is_local(spark):
+            from pyspark import SparkFiles  # a Connect client may lack it
+
             folder = Path(SparkFiles.getRootDirectory()) / f"sparkw2v-{fit_id}"
             self.supply = replace(supply, shared_folder=folder)
             copy = supply.copy_in(folder)
             with copy.locked():
                 self.weights = copy.create(objective)
         else:
-            self.supply = replace(supply, objective=context.broadcast(objective))
+            self.supply = replace(supply, objective=carrier.ship(objective))
             self.weights = zeros(plan.rows, objective.size)
 
     def publish(self, changes: list[Change] | None) -> None:
@@ -107,35 +108,30 @@ class Relay:
         if changes is None or self._update_bytes > _UPDATE_BYTES_PER_BASE * supply.plan.model_bytes:
             self._release_weights()
             self._update_bytes = 0
-            base = tuple(map(self._context.broadcast, self._row_pieces()))
+            base = ShippedMatrix(self._carrier, self.weights[:, : supply.outline.size])
             self.supply = replace(supply, base_version=supply.version + 1, base=base, updates=())
         else:
-            update = tuple(map(self._context.broadcast, _grouped(changes)))
+            update = tuple(map(self._carrier.ship, _grouped(changes)))
             self.supply = replace(supply, updates=(*supply.updates, update))
 
-    def close(self, sweep_hosts: bool) -> None:
+    def close(self, hosts_to_sweep: int) -> None:
         supply = self.supply
         if supply.shared_folder:
             host.remove(supply.shared_folder)
             return
         self._release_weights()
         assert supply.objective
-        supply.objective.destroy()
-        if sweep_hosts:
-            slots = self._context.defaultParallelism
-            self._context.parallelize([], slots).foreachPartition(partial(_sweep, supply.fit_id))
-
-    def _row_pieces(self) -> Iterator[tuple[int, Floats]]:
-        size = self.supply.outline.size
-        step = max(_PIECE_BYTES // (4 * size), 1)
-        for start in range(0, len(self.weights), step):
-            yield start, self.weights[start : start + step, :size]
+        self._carrier.release(supply.objective)
+        if hosts_to_sweep:
+            tasks = self._spark.range(0, hosts_to_sweep, 1, hosts_to_sweep)
+            tasks.mapInArrow(partial(_sweep, supply.fit_id), "id bigint").collect()
 
     def _release_weights(self) -> None:
-        pieces: tuple[Broadcast[Any], ...] = sum(self.supply.updates, self.supply.base)
-        self.supply = replace(self.supply, base=(), updates=())
-        for piece in pieces:
-            piece.destroy()
+        supply = self.supply
+        self.supply = replace(supply, base=None, updates=())
+        for pieces in (supply.base.pieces if supply.base else (), *supply.updates):
+            for piece in pieces:
+                self._carrier.release(piece)
 
 
 def _grouped(changes: Sequence[Change]) -> Iterator[list[Change]]:
@@ -144,21 +140,14 @@ def _grouped(changes: Sequence[Change]) -> Iterator[list[Change]]:
     for change in changes:
         group.append(change)
         size += change.nbytes
-        if size >= _PIECE_BYTES:
+        if size >= PIECE_BYTES:
             yield group
             group, size = [], 0
     if group:
         yield group
 
 
-def _take(broadcast: Broadcast[Value]) -> Value:
-    """Reads a broadcast without the worker keeping it."""
-    value = broadcast.value
-    if getattr(broadcast, "_path", None):  # or it could not be read again
-        del broadcast._value
-    return value
-
-
-def _sweep(fit_id: str, _: object) -> None:
+def _sweep(fit_id: str, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     host.remove(host.executor_folder(fit_id))
     time.sleep(0.2)  # holds the slot, so that the other tasks go to other hosts
+    return batches

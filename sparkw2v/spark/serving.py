@@ -1,127 +1,93 @@
-"""A model's vectors as Spark columns and tables."""
+"""A model as the executors see it, and its tables."""
 
+import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
-from pyspark import Broadcast
 from pyspark.ml.functions import array_to_vector
-from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql import functions as sql
+from pyspark.sql import DataFrame, SparkSession
 
 from sparkw2v.formats.parts import as_lists
-from sparkw2v.native.matrices import Floats
-from sparkw2v.spark.cluster import use_this_python_locally
-from sparkw2v.spark.worker import settle_in
+from sparkw2v.spark.shipping import Shipment, ShippedMatrix, carrier_for
+from sparkw2v.spark.versions import is_connect
 from sparkw2v.text.vocabulary import Vocabulary
-
-_PIECE_BYTES = 32 << 20  # the JVM holds a broadcast whole while it sends it
-
-
-@dataclass(frozen=True)
-class Shipped:
-    vocabulary: Broadcast[Vocabulary]
-    pieces: list[Broadcast[Floats]]
-    piece_rows: int
-    size: int
-
-    def rows(self, rising: NDArray[np.int32]) -> NDArray[np.float64]:
-        """A worker loads only the pieces that it needs."""
-        found = np.empty((len(rising), self.size))
-        pieces, within = np.divmod(rising, self.piece_rows)
-        for piece in np.unique(pieces):
-            part = slice(*np.searchsorted(pieces, [piece, piece + 1]))
-            found[part] = self.pieces[piece].value[within[part]]
-        return found
+from sparkw2v.word2vec.blocks import BlockMatrix, Matrix
+from sparkw2v.word2vec.model import Embedding
 
 
-class ServedVectors:
-    """Sends the words and input vectors to the executors once, however often they are used."""
+class Served:
+    """Sends each part of a model to the executors when it is first needed, and only once."""
 
-    def __init__(self, vocabulary: Vocabulary, matrix: Floats) -> None:
-        self._vocabulary, self._matrix = Vocabulary(vocabulary.words), matrix
-        self._shipped: dict[object, Shipped] = {}
+    def __init__(self, model: Embedding) -> None:
+        self.model = model
+        self._lock = threading.Lock()
+        self._owner: object = None
+        self._shipped: dict[object, Any] = {}
 
     @property
     def word_type(self) -> str:
         names = {pa.int32(): "int", pa.int64(): "bigint"}
-        return names.get(self._vocabulary.words.type, "string")
+        return names.get(self.model.vocabulary.words.type, "string")
 
-    def mean(self, spark: SparkSession, tokens: Column) -> Column:
-        shipped = self._ship(spark)
+    def words(self, spark: SparkSession) -> Shipment[Vocabulary]:
+        words = Vocabulary(self.model.vocabulary.words)
+        return self._once(spark, "words", lambda carrier: carrier.ship(words))  # type: ignore[no-any-return]
 
-        def mean_vector(rows: pa.Array) -> pa.Array:
-            settle_in()
-            return _mean_vectors(shipped, rows)
+    def matrix(self, spark: SparkSession, matrix: Matrix) -> BlockMatrix:
+        """`matrix` is one of the model's."""
+        if isinstance(matrix, BlockMatrix):
+            return matrix
+        return self._once(spark, id(matrix), lambda carrier: ShippedMatrix(carrier, matrix))  # type: ignore[no-any-return]
 
-        # PySpark's stubs lack arrow_udf.
-        column: Column = sql.arrow_udf(mean_vector, VectorUDT())(tokens)  # type: ignore[attr-defined]
-        return column
+    def table(self, spark: SparkSession, matrix: Matrix) -> DataFrame:
+        """`word`, and `vector` as an array of floats."""
+        blocks = self.matrix(spark, matrix)
+        count = len(blocks.edges) - 1
+        task = partial(_table_task, self.words(spark), blocks)
+        schema = f"word {self.word_type}, vector array<float>"
+        return spark.range(0, count, 1, count).mapInArrow(task, schema)
 
-    def table(self, spark: SparkSession) -> DataFrame:
-        shipped = self._ship(spark)
-        count = len(shipped.pieces)
-        table = spark.range(
-            0, count, 1, min(count, spark.sparkContext.defaultParallelism)
-        ).mapInArrow(
-            partial(_table_task, shipped),
-            f"word {self.word_type}, vector array<float>",
-        )
+    def vector_table(self, spark: SparkSession, matrix: Matrix) -> DataFrame:
+        table = self.table(spark, matrix)
         return table.withColumn("vector", array_to_vector(table["vector"]))
 
-    def _ship(self, spark: SparkSession) -> Shipped:
-        context = spark.sparkContext
-        if context not in self._shipped:
-            use_this_python_locally(context)
-            matrix, size = self._matrix, self._matrix.shape[1]
-            step = max(_PIECE_BYTES // (4 * size), 1)
-            pieces = [
-                context.broadcast(matrix[at : at + step]) for at in range(0, len(matrix), step)
-            ]
-            self._shipped = {
-                context: Shipped(context.broadcast(self._vocabulary), pieces, step, size)
-            }
-        return self._shipped[context]
+    def count_table(self, spark: SparkSession) -> DataFrame:
+        counts = self.model.vocabulary.counts
+        shipped = self._once(spark, "counts", lambda carrier: carrier.ship(counts))
+        task = partial(_count_task, self.words(spark), shipped)
+        rows = spark.range(len(self.model.vocabulary))
+        return rows.mapInArrow(task, f"word {self.word_type}, count bigint")
+
+    def _once(self, spark: SparkSession, key: object, ship: Any) -> Any:
+        owner = spark if is_connect(spark) else spark.sparkContext
+        with self._lock:
+            if owner is not self._owner:
+                self._owner, self._shipped = owner, {}
+            if key not in self._shipped:
+                self._shipped[key] = ship(carrier_for(spark))
+            return self._shipped[key]
 
 
-def _mean_vectors(shipped: Shipped, rows: pa.Array) -> pa.Array:
-    """As MLlib has it: unknown tokens count in the divisor, and an empty row is sparse."""
-    from scipy.sparse import csr_array  # training tasks do without SciPy
-
-    size = shipped.size
-    lengths = pc.list_value_length(rows).fill_null(0).to_numpy()
-    ids = shipped.vocabulary.value.ids(rows.flatten())
-    known = ids >= 0
-    used, columns = np.unique(ids[known], return_inverse=True)
-    empty = lengths == 0
-    bounds = np.concatenate([[0], np.cumsum(known)])[np.append(0, np.cumsum(lengths[~empty]))]
-    bags = csr_array((np.ones(len(columns)), columns, bounds), (len(bounds) - 1, len(used)))
-    means = bags @ shipped.rows(used) * (1 / lengths[~empty, None])
-
-    value_offsets = np.append(0, np.cumsum(~empty) * size).astype(np.int32)
-    no_indices = np.zeros(len(rows) + 1, np.int32), pa.array([], pa.int32())
-    return pa.StructArray.from_arrays(
-        [
-            pa.array((~empty).astype(np.int8)),
-            pa.array(np.full(len(rows), size, np.int32), mask=~empty),
-            pa.ListArray.from_arrays(*no_indices, mask=pa.array(~empty)),
-            pa.ListArray.from_arrays(value_offsets, means.ravel()),
-        ],
-        names=["type", "size", "indices", "values"],
-        mask=rows.is_null(),
-    )
+def for_spark(words: pa.Array) -> pa.Array:
+    if pa.types.is_integer(words.type):
+        return words
+    return pa.concat_arrays([words]).cast(pa.string())  # a slice's offsets may be past 2 GB
 
 
-def _table_task(shipped: Shipped, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    vocabulary = shipped.vocabulary.value
-    for piece in (piece for batch in batches for piece in batch["id"].to_pylist()):
-        matrix = shipped.pieces[piece].value
-        words = vocabulary.words.slice(piece * shipped.piece_rows, len(matrix))
-        if vocabulary.is_text:
-            words = pa.concat_arrays([words]).cast(pa.string())
-        yield pa.record_batch({"word": words, "vector": as_lists(matrix)})
+def _table_task(
+    words: Shipment[Vocabulary], matrix: BlockMatrix, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for number in (number for batch in batches for number in batch["id"].to_pylist()):
+        block = matrix.block(number)
+        listed = words.value().words.slice(matrix.edges[number], len(block))
+        yield pa.record_batch({"word": for_spark(listed), "vector": as_lists(block)})
+
+
+def _count_task(
+    words: Shipment[Vocabulary], counts: Shipment[Any], batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for rows in (batch["id"].to_numpy() for batch in batches):
+        listed = for_spark(words.value().words.take(rows))
+        yield pa.record_batch({"word": listed, "count": counts.value()[rows]})

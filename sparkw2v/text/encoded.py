@@ -26,10 +26,17 @@ class Encoded:
         cls, chunk: Chunk, vocabulary: Vocabulary, first_row: int, first_token: int
     ) -> "Encoded":
         ids = vocabulary.ids(chunk.words).take(chunk.ids)
+        return cls.of_ids(ids, chunk.lengths, first_row, first_token)
+
+    @classmethod
+    def of_ids(
+        cls, ids: NDArray[np.int32], lengths: NDArray[np.int64], first_row: int, first_token: int
+    ) -> "Encoded":
+        """An id below 0 is an unknown token."""
         unknown = ids < 0
-        owners = np.searchsorted(np.cumsum(chunk.lengths), np.flatnonzero(unknown), side="right")
-        known = chunk.lengths - np.bincount(owners, minlength=len(chunk.lengths))
-        return cls(first_row, first_token, ids[~unknown], known, chunk.lengths)
+        owners = np.searchsorted(np.cumsum(lengths), np.flatnonzero(unknown), side="right")
+        known = lengths - np.bincount(owners, minlength=len(lengths))
+        return cls(first_row, first_token, ids[~unknown], known, lengths)
 
     def digest(self) -> int:
         """Summed over chunks modulo 2^64, this tells corpora apart whatever their rows' order."""

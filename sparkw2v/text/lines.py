@@ -1,23 +1,63 @@
 """Turns a column of lines, or of token lists, into token lists."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkw2v.errors import InputError
 
+_LARGEST_ID = str(2**63 - 1)
+
 
 def token_lists(rows: pa.Array, lowercase: bool = False) -> pa.Array:
-    if _is_text(rows.type):
-        return _split(_lowered(rows) if lowercase else rows)
+    if is_text(rows.type):
+        return _split(lowered(rows) if lowercase else rows)
     if pa.types.is_list(rows.type) or pa.types.is_large_list(rows.type):
         kind = rows.type.value_type
-        if _is_text(kind) and lowercase:
-            return type(rows).from_arrays(rows.offsets, _lowered(rows.values))
-        if _is_text(kind) or kind in (pa.int32(), pa.int64()):
+        if is_text(kind) and lowercase:
+            return type(rows).from_arrays(rows.offsets, lowered(rows.values))
+        if is_text(kind) or kind in (pa.int32(), pa.int64()):
             return rows
     raise InputError(
         f"the input column holds {rows.type}; it must hold text, or lists of strings or integers"
     )
+
+
+def integer_lists(rows: pa.Array) -> pa.Array:
+    """Token lists as lists of ids from 1 up."""
+    lengths = pc.list_value_length(rows).fill_null(0).to_numpy()
+    offsets = pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32())
+    return pa.ListArray.from_arrays(offsets, whole_numbers(rows.flatten()))
+
+
+def whole_numbers(tokens: pa.Array) -> pa.Array:
+    ids = as_integers(tokens)
+    refused = pc.and_(tokens.is_valid(), pc.less(ids, 1).fill_null(True))
+    if refused.true_count:
+        raise InputError(
+            f"the token {shown(tokens.filter(refused)[0])} is not a whole number from 1 to "
+            "2^63 - 1, as --integers asks; renumber the ids, or drop the flag to read them as text"
+        )
+    return ids
+
+
+def as_integers(tokens: pa.Array) -> pa.Array:
+    """Null where a token does not spell a 64-bit integer."""
+    if not is_text(tokens.type):
+        return tokens.cast(pa.int64())
+    check_utf8(tokens)
+    longest = pc.max(pc.binary_length(tokens)).as_py() or 0
+    if longest >= len(_LARGEST_ID) or pc.ascii_is_decimal(tokens).false_count:
+        digits = pc.ascii_lpad(pc.ascii_ltrim(tokens, "-0"), len(_LARGEST_ID), "0")
+        spelled = pc.match_substring_regex(tokens, r"^-?0*\d{1,19}$")
+        tokens = pc.if_else(pc.and_(spelled, pc.less_equal(digits, _LARGEST_ID)), tokens, None)
+    return tokens.cast(pa.int64())
+
+
+def shown(value: pa.Scalar) -> str:
+    """For a message of one short line."""
+    text = str(value.as_py())
+    return repr(text if len(text) <= 60 else text[:60] + "...")
 
 
 def not_utf8() -> InputError:
@@ -32,11 +72,11 @@ def check_utf8(strings: pa.Array) -> None:
         raise not_utf8() from None
 
 
-def _is_text(kind: pa.DataType) -> bool:
+def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string())
 
 
-def _lowered(strings: pa.Array) -> pa.Array:
+def lowered(strings: pa.Array) -> pa.Array:
     check_utf8(strings)
     return pc.utf8_lower(strings)
 

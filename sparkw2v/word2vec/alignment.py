@@ -12,14 +12,18 @@ from sparkw2v.word2vec.neighbours import unit_rows
 _BLOCK_ROWS = 65_536
 
 
+def check_alignable(size: int, earlier: Embedding) -> None:
+    if size != (other := earlier.vectors.shape[1]):
+        raise InputError(f"a model of {size} dimensions cannot be aligned to one of {other}")
+
+
 def aligned(model: Embedding, earlier: Embedding) -> Embedding:
     """By the orthogonal map that brings the shared words' directions closest (Procrustes).
 
     Output vectors turn too, so every cosine, score and loss within the model stays as it was.
     """
-    size, earlier_size = model.vectors.shape[1], earlier.vectors.shape[1]
-    if size != earlier_size:
-        raise InputError(f"a model of {size} dimensions cannot be aligned to one of {earlier_size}")
+    size = model.vectors.shape[1]
+    check_alignable(size, earlier)
     same_kind = model.vocabulary.is_text == earlier.vocabulary.is_text
     theirs = earlier.vocabulary.ids(model.vocabulary.words) if same_kind else np.empty(0, np.int32)
     shared = np.flatnonzero(theirs >= 0)

@@ -4,6 +4,7 @@ import logging
 import time
 from contextlib import closing
 
+from sparkw2v.native.matrices import unpadded_in_place
 from sparkw2v.word2vec.engine import Engine
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.guard import Guard
@@ -34,7 +35,7 @@ def fit(
     with closing(prepared.progress(state.history, bar, given)) as progress:
         rounds.train(state, progress)
 
-    words, matrices = plan.words, state.weights[:, : objective.size]
+    words, matrices = plan.words, unpadded_in_place(state.weights, objective.size)
     return Embedding(
         prepared.start.vocabulary,
         matrices[:words],

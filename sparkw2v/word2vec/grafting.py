@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkw2v.native.tables import NO_PARENT, huffman_parents, sum_up_tree
+from sparkw2v.word2vec.trees import node_depths
 
 
 def graft(
@@ -12,9 +13,8 @@ def graft(
     """A tree for all of `counts`, whose first words are the leaves of `parents`, and the number
     that each old inner node has in it.
 
-    The new words form a Huffman tree, which one new node joins to the old branch that is nearest
-    in count. Every old word keeps its old decisions, and paths stay near Huffman's length
-    however often a model grows.
+    The new words form a Huffman tree, which one new node joins to the old tree wherever that
+    lengthens the mean path least. Every old word keeps its old decisions.
     """
     old = (len(parents) + 1) // 2
     new = len(counts) - old
@@ -22,7 +22,7 @@ def graft(
         return parents, np.arange(old - 1)
     leaves = counts[:old].astype(np.float64)
     below = np.concatenate([leaves, sum_up_tree(parents, leaves)])
-    branch = int(np.abs(np.log(below / counts[old:].sum())).argmin())
+    branch = int((below + float(counts[old:].sum()) * node_depths(parents)).argmin())
 
     # A node must come before its parent, so the new ones go in just before the branch's.
     first_new = min(int(parents[branch]) >> 1, old - 1)

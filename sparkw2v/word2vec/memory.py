@@ -18,6 +18,11 @@ def shared_bytes(plan: Plan) -> int:
     return plan.model_bytes + _TABLE_BYTES_PER_WORD * plan.words
 
 
+def mapped_bytes(plan: Plan) -> int:
+    """The address space that a task reserves for its copies."""
+    return plan.model_bytes
+
+
 def update_bytes(plan: Plan) -> int:
     """A round's update, should every row change."""
     return plan.rows * plan.change_bytes

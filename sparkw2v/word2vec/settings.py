@@ -169,8 +169,7 @@ class Settings:
             value = getattr(self, declared.attribute)
             if value is None and declared.default is None:
                 continue
-            if not declared.rule.accepts(value):
-                raise InputError(f"{name} must be {declared.rule.expectation}, not {value!r}")
+            check_ranges({name: value})
             object.__setattr__(self, declared.attribute, declared.rule.kind(value))
         if not self.uses_tree and not self.negative:
             raise InputError("hs is off and negative is 0, so nothing would train; set one of them")
@@ -218,6 +217,12 @@ class Declared:
     attribute: str
     default: Any
     rule: Rule
+
+
+def check_ranges(params: Mapping[str, Any]) -> None:
+    for name, value in params.items():
+        if not (rule := DECLARED[name].rule).accepts(value):
+            raise InputError(f"{name} must be {rule.expectation}, not {value!r}")
 
 
 def camel_case(name: str) -> str:

@@ -58,12 +58,7 @@ class Tree:
 
     def depths(self) -> Integers:
         """The length of each leaf's path."""
-        depths: Integers = (self.parents != NO_PARENT).astype(np.int64)
-        root = len(depths) - 1
-        above = np.where(depths, len(self) + (self.parents >> 1).astype(np.int64), root)
-        while (above != root).any():
-            depths, above = depths + depths[above], above[above]
-        return depths[: len(self)]
+        return node_depths(self.parents)[: len(self)]
 
     def paths(self) -> Paths:
         lengths = self.depths()
@@ -111,6 +106,16 @@ class Tree:
             f"the tree misses the word {word!r}{others}: {cause}; give a tree of this corpus, "
             "with no higher minCount"
         )
+
+
+def node_depths(parents: Links) -> Integers:
+    """Of the leaves, and then of the inner nodes."""
+    depths: Integers = (parents != NO_PARENT).astype(np.int64)
+    root, leaves = len(parents) - 1, (len(parents) + 1) // 2
+    above = np.where(depths, leaves + (parents >> 1).astype(np.int64), root)
+    while (above != root).any():
+        depths, above = depths + depths[above], above[above]
+    return depths
 
 
 def _trie(paths: Paths) -> tuple[Links, Links, Integers]:

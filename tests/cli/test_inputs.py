@@ -4,7 +4,9 @@ import bz2
 import csv
 import gzip
 import json
+import random
 from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,6 +20,9 @@ from tests.helpers import SMALL_ROWS, assert_same_bits, fit_here
 ROWS = [[word.replace("w", "é") for word in row] for row in SMALL_ROWS[:300]]
 LINES = [" ".join(row) for row in ROWS]
 TEXT = "\n".join(LINES) + "\n"
+IDS = [[int(word[1:]) * 2**33 + 1 for word in row] for row in ROWS]
+EVENTS = "--user-col who --item-col what.id --time-col when"
+HEADER = "who,what.id,when\n"
 
 
 @pytest.fixture(params=["none", "local[2]"])
@@ -81,6 +86,86 @@ def test_the_same_model(train, save):
     assert_same_bits(model_folder.load(ArrowFolder("model"))[0], fit_here(ROWS))
 
 
+def assert_trains_on(rows, outcome):
+    assert outcome.code == 0, outcome.err
+    assert_same_bits(model_folder.load(ArrowFolder("model"))[0], fit_here(pa.array(rows)))
+
+
+def test_integers_keep_their_values(train):
+    lines = ["\t ".join(map(str, row)) + " " for row in IDS]
+    write("ids/a.txt", "\ufeff" + "\r\n\r\n".join(lines[:30]))
+    write("ids/b.txt", "\n".join(lines[30:]))
+    assert_trains_on(IDS, train("ids --integers"))
+
+
+def shuffled_events(sessions):
+    """Three sessions a user, with pauses of exactly 60 s inside and of 61 s between them."""
+    events, moment = [], datetime(2024, 3, 31, tzinfo=UTC)
+    for number, session in enumerate(sessions):
+        for item in session:
+            events.append((number // 3, item, moment))
+            moment += timedelta(seconds=60)
+        moment += timedelta(seconds=1)
+    random.Random(0).shuffle(events)
+    return events
+
+
+def spelled(moment):
+    return [
+        moment.isoformat().replace("+00:00", ".000000000Z"),
+        moment.astimezone(timezone(timedelta(hours=-3.5))).isoformat(),
+        moment.strftime("%Y-%m-%d %H:%M:%S"),
+        str(moment.timestamp()),
+    ][moment.minute % 4]
+
+
+def events_in_csv():
+    sessions = [[f"00{word[1:]}" for word in row] for row in ROWS]
+    lines = [f"{u:03},{item} , {spelled(t)}" for u, item, t in shuffled_events(sessions)]
+    lines += [",,", "", '001,"",2024-03-31', "001,007, ", ",007,never"]
+    return sessions, write("events.csv", "\ufeff" + HEADER + "\n".join(lines))
+
+
+def events_in_json():
+    sessions = [[str(datetime(1800 + int(w[1:]), 1, 1).date()) for w in row] for row in ROWS]
+    records = [
+        json.dumps({"who": user, "what.id": item, "when": moment.isoformat()})
+        for user, item, moment in shuffled_events(sessions)
+    ]
+    write("events/a.jsonl", "\ufeff" + "\r\n".join(records[:900]))
+    write("events/b.jsonl", "\n\n".join([*records[900:], '{"who": 1}']))
+    return sessions, "events"
+
+
+def events_in_parquet():
+    users, items, times = zip(*shuffled_events(IDS), strict=True)
+    categories = pa.array(map(str, items)).dictionary_encode()
+    pq.write_table(pa.table({"when": times, "who": users, "what.id": categories}), "e.parquet")
+    return IDS, "e.parquet --integers"
+
+
+@pytest.mark.parametrize("save", [events_in_csv, events_in_json, events_in_parquet])
+def test_events_give_the_model_of_their_sessions(train, save):
+    sessions, inputs = save()
+    write("events.toml", "session-gap = 60")
+    assert_trains_on(sessions, train(f"{inputs} {EVENTS} --config events.toml"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ("--user-col a --item-col b", "events need --user-col, --item-col and --time-col"),
+        (f"{EVENTS} --input-col a", "--input-col is for rows of tokens"),
+        (f"{EVENTS} --session-gap -1", "sessionGap must be a number at least 0"),
+        (EVENTS, "plain text has no columns; drop --user-col"),
+    ],
+)
+def test_event_flags_that_do_not_fit(cli, flags, complaint):
+    outcome = cli(f"train corpus.txt --output model --master none {flags}")
+    assert outcome.code == 1
+    assert complaint in outcome.err
+
+
 @pytest.mark.parametrize(
     ("name", "data", "flags", "complaint"),
     [
@@ -97,6 +182,12 @@ def test_the_same_model(train, save):
         ("a.jsonl", '{"text": 5}', "--input-col text", "must hold text, or lists"),
         ("a.jsonl", '{"text": "a"}\n{"text": ', "--input-col text", "cannot read"),
         ("a.parquet", TEXT, "--input-col text", "a.parquet"),
+        ("a.txt", "1 2\n3 0 4", "--integers", "the token '0' is not a whole number from 1"),
+        ("a.csv", HEADER + "u,i,01/02/2024", EVENTS, "cannot read the time '01/02/2024'"),
+        ("a.csv", "who,when\nu,1", EVENTS, "no single column 'what.id'"),
+        ("a.csv", HEADER, EVENTS, "the corpus is empty"),
+        ("a.csv", f"text\n{TEXT}".encode("latin-1"), "--input-col text", "not UTF-8"),
+        ("a.jsonl", '{"who": 1, "what.id": 1.5, "when": 1}', EVENTS, "item column holds double"),
     ],
     ids=lambda value: str(value)[:20],
 )

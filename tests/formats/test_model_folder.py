@@ -107,6 +107,16 @@ def test_a_failed_save_leaves_the_old_model_whole(folder, model, tmp_path, faili
         (lambda m: m.update(words=10**12), "words must be from 1 to"),
         (lambda m: m.update(words=10**9), "do not cover"),
         (lambda m: m.update(vectorSize=17), "00000.parquet: .*17 dimensions"),
+        (lambda m: m.update(vectorSize=10**12), "vectorSize must be from 1 to"),
+        (lambda m: m.update(words=200.0), "words must be a whole number"),
+        (lambda m: m.update(params=[]), "params must be an object"),
+        (lambda m: m["params"].update(maxIter="1"), "maxIter in params must be a whole number"),
+        (lambda m: m.update(estimator={"uid": 1}), "uid must be text"),
+        (lambda m: m["training"].update(rounds=[1]), "a round must be an object"),
+        (lambda m: m["training"]["rounds"][0].update(loss="low"), "loss must be a number"),
+        (lambda m: m["training"].update(bestRound=999), "bestRound is 999"),
+        (lambda m: m["training"].pop("tokens"), "lacks 'tokens'"),
+        (lambda m: m["tables"].pop("tree"), "lacks 'tree'"),
         (lambda m: m.pop("tables"), "lacks 'tables'"),
         (lambda m: m["tables"]["vectors"].pop(1), "do not cover"),
         (lambda m: m["tables"]["words"][0].update(file="../x.parquet"), "not the name of a part"),
@@ -126,6 +136,43 @@ def test_a_damaged_part_is_named(folder, tmp_path, damage):
     part.write_bytes(damage(part.read_bytes()))
     with pytest.raises(InputError, match=r"cannot read .*vectors/00001\.parquet"):
         Vectors.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "change", "complaint"),
+    [
+        ("words", "word", lambda old: ["x", "x", *old[2:]], "the word 'x' appears twice"),
+        ("words", "word", lambda old: [None, *old[1:]], "words is null"),
+        ("words", "word", lambda old: [0.5] * len(old), "words are of type double"),
+        ("words", "count", lambda old: [-1, *old[1:]], "counts must"),
+        ("words", "count", lambda old: list(map(str, old)), "'count' is of type string"),
+        ("vectors", "vector", lambda old: old, "not lists of float32"),
+        ("tree", "turn", lambda old: [0] * len(old), "do not form a tree"),
+        ("tree", "parent", lambda old: [2**31 + old[0], *old[1:]], "do not form a tree"),
+    ],
+)
+def test_a_wrong_column_is_named(folder, tmp_path, table, column, change, complaint):
+    (part,) = tmp_path.glob(f"parts-*/{table}/00000.parquet")
+    content = pq.read_table(part)
+    changed = pa.array(change(content[column].to_pylist()))
+    pq.write_table(content.drop_columns(column).append_column(column, changed), part)
+    with pytest.raises(InputError, match=f"cannot read .*/{table}.*{complaint}"):
+        model_folder.load(folder)
+
+
+def test_vectors_must_be_finite(folder, model):
+    model_folder.save(replace(model, negative_weights=model.vectors + np.inf), folder)
+    with pytest.raises(InputError, match=r"negative_weights/00000\.parquet: .*infinity"):
+        model_folder.load(folder)
+
+
+@pytest.mark.parametrize("rows", [SMALL_ROWS, [["a"] * 9]])
+def test_tree_labels_come_back(tmp_path, rows):
+    model = fit_here(rows)
+    labels = 5 - np.arange(len(model.vectors) - 1)
+    model_folder.save(replace(model, tree_labels=labels), ArrowFolder(tmp_path))
+    loaded = model_folder.load(ArrowFolder(tmp_path))[0].tree_labels
+    np.testing.assert_array_equal(loaded, labels, strict=True)
 
 
 def test_a_folder_without_a_manifest_is_not_a_model(folder, tmp_path):

@@ -14,12 +14,12 @@ DYNAMIC = {"dynamicAllocation.enabled": "true", "dynamicAllocation.maxExecutors"
 
 
 @pytest.fixture
-def context(spark, monkeypatch):
+def context(monkeypatch):
     monkeypatch.setattr("sparkw2v.word2vec.memory.machine_bytes", lambda: 2**40)
 
     def build(master, settings):
-        conf = {f"spark.{name}": value for name, value in settings.items()}
-        return SimpleNamespace(master=master, getConf=lambda: conf, _jvm=spark.sparkContext._jvm)
+        conf = {f"spark.{name}": value for name, value in {**settings, "master": master}.items()}
+        return SimpleNamespace(conf=conf, _jsparkSession=None)
 
     return build
 
@@ -42,7 +42,7 @@ def test_task_slots(context, master, settings, slots):
 
 
 def test_task_slots_of_a_running_session(spark):
-    assert cluster.task_slots(spark.sparkContext) == 2
+    assert cluster.task_slots(spark) == 2
 
 
 @pytest.mark.parametrize(

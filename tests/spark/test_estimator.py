@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
-import pyarrow as pa
 import pytest
 from pyspark import SparkFiles
 from pyspark.ml import feature
@@ -12,12 +11,21 @@ from pyspark.sql import functions as sql
 from sparkw2v import Word2Vec
 from sparkw2v.errors import DivergedError, InputError
 from sparkw2v.word2vec.settings import DECLARED
-from tests.helpers import MODES, SMALL, SMALL_ROWS, assert_same_bits, fit_here, recovery, total
+from tests.helpers import (
+    MODES,
+    SMALL,
+    SMALL_ROWS,
+    assert_same_bits,
+    fit_here,
+    recovery,
+    token_table,
+    total,
+)
 
 
 @pytest.fixture(scope="module")
 def small(spark):
-    return spark.createDataFrame(pa.table({"tokens": SMALL_ROWS}))
+    return token_table(spark, SMALL_ROWS)
 
 
 def fit(rows, **params):
@@ -26,7 +34,14 @@ def fit(rows, **params):
 
 def test_the_params_are_the_settings(spark):
     estimator, keywords = Word2Vec(), inspect.signature(Word2Vec.__init__).parameters
-    names = {*DECLARED, "inputCol", "outputCol"}
+    names = {
+        *DECLARED,
+        "inputCol",
+        "outputCol",
+        "frozenWords",
+        "validationIndicatorCol",
+        "averageOver",
+    }
     assert {param.name for param in estimator.params} == names == keywords.keys() - {"self"}
     for name, declared in DECLARED.items():
         suffix = name[0].upper() + name[1:]
@@ -118,7 +133,11 @@ def test_a_checkpoint_keeps_the_corpus_so_the_rows_may_come_in_another_order(
     [
         ("'some text'", {}, "is string, but must be array<string>"),
         ("array(1.5d)", {}, "is array<double>, but must be"),
-        ("array('a')", {"inputCol": "words"}, r"no column 'words'; the columns are \['tokens'\]"),
+        (
+            "array('a')",
+            {"inputCol": "words"},
+            r"column 'words' does not exist; the columns are \['tokens'\]",
+        ),
         ("array('a')", {"inputCol": None}, "set inputCol"),
         ("array('a')", {"outputCol": "tokens"}, "'tokens' already exists"),
         ("array('a')", {"windowSize": 0}, "windowSize must be"),

@@ -150,3 +150,10 @@ def test_progress_is_logged_without_a_terminal(caplog):
         fit_here(SMALL_ROWS)
     assert "numPartitions = 1" in caplog.text
     assert all(part in caplog.messages[-1] for part in ("48,000 tokens", "words/s", "loss", "left"))
+
+
+@pytest.mark.parametrize("window_type", ["row", "fixed"])
+def test_the_window_may_be_the_whole_row_or_of_a_fixed_width(window_type):
+    params = {"windowSize": 2} if window_type == "fixed" else {}
+    model = fit_here([["a", "b", "c"] * 10] * 2, windowType=window_type, **params)
+    assert total(model, "examples") == 2 * (30 * 29 if window_type == "row" else 2 * (29 + 28))

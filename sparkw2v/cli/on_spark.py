@@ -1,0 +1,74 @@
+"""The commands' work on Spark, with its failures as one line each."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import pyarrow as pa
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from sparkw2v.cli.session import spark_session
+from sparkw2v.errors import Sparkw2vError
+from sparkw2v.formats import encoded_corpus, model_folder
+from sparkw2v.formats.corpus_files import Inputs
+from sparkw2v.formats.encoded_corpus import EncodedCorpus
+from sparkw2v.formats.folder import Folder
+from sparkw2v.spark.corpus import RowsCorpus
+from sparkw2v.spark.encoded_corpus import EncodedOnSpark, write_chunks
+from sparkw2v.spark.failures import plain_errors
+from sparkw2v.spark.fit import fit_on_spark, validation_batches
+from sparkw2v.spark.folder import open_folder
+from sparkw2v.spark.inputs import read_with_spark, unreadable_input
+from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.word2vec.given import Given
+from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.settings import Settings
+
+
+@contextmanager
+def on_spark(master: str | None, verbose: bool) -> Iterator["OnSpark"]:
+    with spark_session(master, verbose) as spark:
+        try:
+            with plain_errors():
+                yield OnSpark(spark)
+        except (Py4JError, PySparkException) as error:
+            if verbose:
+                raise
+            cause = " ".join(line.strip(": ") for line in str(error).strip().splitlines()[:2])
+            failure = Sparkw2vError(f"Spark failed: {cause[:600]}; --verbose shows its log")
+            raise unreadable_input(error) or failure from None
+
+
+class OnSpark:
+    """See `Place`."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self.spark = spark
+
+    def folder(self, path: str) -> Folder:
+        return open_folder(self.spark, path)
+
+    def validation_batches(self, inputs: Inputs) -> Iterator[pa.Array]:
+        return validation_batches(read_with_spark(self.spark, inputs), inputs.lowercase)
+
+    def fit(self, settings: Settings, corpus: Inputs | EncodedCorpus, given: Given) -> Embedding:
+        if isinstance(corpus, Inputs):
+            return fit_on_spark(settings, self._rows(corpus), given, bar=True)
+        return fit_on_spark(settings, EncodedOnSpark(self.spark, corpus), given, bar=True)
+
+    def save(self, model: Embedding, output: Folder) -> None:
+        model_folder.save(model, output)
+
+    def encode(
+        self, settings: Settings, inputs: Inputs, output: Folder, origin: dict[str, Any]
+    ) -> None:
+        with closing(self._rows(inputs)) as corpus:
+            census = corpus.count(settings.min_count)
+            vocabulary = Vocabulary.select(census, settings.min_count, settings.max_vocab_size)
+            with encoded_corpus.writing(output, vocabulary, census, origin) as chunks:
+                write_chunks(corpus, vocabulary, f"{output.path}/{chunks}")
+
+    def _rows(self, inputs: Inputs) -> RowsCorpus:
+        return RowsCorpus(read_with_spark(self.spark, inputs), inputs.lowercase)

@@ -1,0 +1,90 @@
+"""Where a command works: in its own process, or on Spark."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from sparkw2v.cli.options import add_run_options, option
+from sparkw2v.formats import encoded_corpus, model_folder
+from sparkw2v.formats.checkpoint import CheckpointFolder
+from sparkw2v.formats.corpus_files import Inputs, local_shares, read_locally
+from sparkw2v.formats.encoded_corpus import EncodedCorpus
+from sparkw2v.formats.folder import ArrowFolder, Folder
+from sparkw2v.formats.parts import as_parquet
+from sparkw2v.text.corpus import LocalCorpus
+from sparkw2v.text.threads import mapped, usable_cores
+from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.word2vec.fit import fit
+from sparkw2v.word2vec.given import Given
+from sparkw2v.word2vec.local import LocalEngine
+from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.settings import Settings
+
+
+class Place(Protocol):
+    def folder(self, path: str) -> Folder: ...
+
+    def validation_batches(self, inputs: Inputs) -> Iterator[pa.Array]: ...
+
+    def fit(
+        self, settings: Settings, corpus: Inputs | EncodedCorpus, given: Given
+    ) -> Embedding: ...
+
+    def save(self, model: Embedding, output: Folder) -> None: ...
+
+    def encode(
+        self, settings: Settings, inputs: Inputs, output: Folder, origin: dict[str, Any]
+    ) -> None: ...
+
+
+def add_place_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--verbose", action="store_true", help="show Spark's own log")
+    add_run_options(parser)
+
+
+@contextmanager
+def place_of(arguments: argparse.Namespace) -> Iterator[Place]:
+    if (master := option(arguments, "master")) == "none":
+        yield _Here()
+        return
+    from sparkw2v.cli.on_spark import on_spark  # other commands start without PySpark
+
+    with on_spark(master, arguments.verbose) as place:
+        yield place
+
+
+class _Here:
+    def folder(self, path: str) -> Folder:
+        return ArrowFolder(path)
+
+    def validation_batches(self, inputs: Inputs) -> Iterator[pa.Array]:
+        return read_locally(inputs)
+
+    def fit(self, settings: Settings, corpus: Inputs | EncodedCorpus, given: Given) -> Embedding:
+        checkpoint = None
+        if settings.checkpoint_dir:
+            checkpoint = CheckpointFolder(ArrowFolder(settings.checkpoint_dir), settings)
+        source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
+        with closing(LocalEngine(source)) as engine:
+            return fit(settings, engine, checkpoint, True, given)
+
+    def save(self, model: Embedding, output: Folder) -> None:
+        model_folder.save(model, output)
+
+    def encode(
+        self, settings: Settings, inputs: Inputs, output: Folder, origin: dict[str, Any]
+    ) -> None:
+        with closing(LocalCorpus(local_shares(inputs))) as corpus:
+            census = corpus.count(usable_cores())
+            vocabulary = Vocabulary.select(census, settings.min_count, settings.max_vocab_size)
+
+            def stored(encode: Any) -> pa.Buffer:
+                return as_parquet(pa.table(encoded_corpus.as_record(encode())))
+
+            with encoded_corpus.writing(output, vocabulary, census, origin) as chunks:
+                files = mapped(stored, corpus.encoders(vocabulary), usable_cores())
+                for number, file in enumerate(files):
+                    output.write(f"{chunks}/{number:09d}.parquet", file)

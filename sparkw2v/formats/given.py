@@ -1,0 +1,33 @@
+"""Reads what a fit's params name: an initial model and a tree."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sparkw2v.formats import model_folder
+from sparkw2v.formats.exchange import mllib
+from sparkw2v.formats.folder import Folder
+from sparkw2v.formats.tree_files import read_tree
+from sparkw2v.word2vec.given import Given
+from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.settings import Settings
+from sparkw2v.word2vec.start import inherited_params
+
+
+def load_either(folder: Folder) -> tuple[Embedding, dict[str, Any] | None]:
+    """A model that we saved or that MLlib did, and the estimator's uid and params."""
+    return mllib.load(folder) if mllib.holds_mllib_model(folder) else model_folder.load(folder)
+
+
+def settings_and_given(
+    params: Mapping[str, Any],
+    open_folder: Callable[[str], Folder],
+    initial: Embedding | None = None,
+) -> tuple[Settings, Given]:
+    """`params` are those that the user set. `initial` is a model that is already in hand."""
+    if isinstance(path := params.get("initialModel"), str):
+        initial = load_either(open_folder(path))[0]
+    settings = Settings.from_params({**inherited_params(initial), **params})
+    tree = None
+    if settings.tree_dir and settings.uses_tree:
+        tree = read_tree(open_folder(settings.tree_dir))
+    return settings, Given(initial, tree=tree)

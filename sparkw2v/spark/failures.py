@@ -1,0 +1,43 @@
+"""Makes workers' complaints readable, and clean-up harmless."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sparkw2v.errors import DivergedError, InputError, Sparkw2vError
+
+log = logging.getLogger(__name__)
+
+_KINDS = {kind.__name__: kind for kind in (DivergedError, InputError)}
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """What a worker raised for the user comes out as it was raised, with no JVM trace."""
+    try:
+        yield
+    except Exception as error:
+        if plain := raised_by_worker(str(error)):
+            raise plain from None
+        raise
+
+
+def raised_by_worker(trace: str) -> Sparkw2vError | None:
+    if found := re.search(r"^sparkw2v\.errors\.(\w+): (.*)", trace, re.MULTILINE):
+        return _KINDS.get(found[1], Sparkw2vError)(found[2])
+    if found := re.search(r"No module named '(sparkw2v|numpy|pyarrow|threadpoolctl)\b", trace):
+        return Sparkw2vError(
+            f"the executors' Python cannot import {found[1]}; install it there, or ship it with "
+            "--archives or --py-files (docs/cluster.md)"
+        )
+    return None
+
+
+def clean_up(*steps: Callable[[], object]) -> None:
+    """Spark may be gone; that must not cost the model or hide the cause."""
+    for step in steps:
+        try:
+            step()
+        except Exception:
+            log.debug("could not release the fit's files", exc_info=True)

@@ -1,0 +1,58 @@
+"""Events to sessions on Spark. `sparkw2v.text.sessions` gives the same ones without it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+
+from sparkw2v.text.sessions import gap_microseconds, microseconds
+
+Conversion = Callable[[pa.RecordBatch], pa.RecordBatch]
+
+
+def converted(rows: DataFrame, convert: Conversion) -> DataFrame:
+    """A trial on no rows gives the new schema, and refuses a wrong type before any job starts."""
+    empty = {field.name: pa.array([], to_arrow_type(field.dataType)) for field in rows.schema}
+    schema = from_arrow_schema(convert(pa.record_batch(empty)).schema)
+    return rows.mapInArrow(partial(_convert_task, convert), schema)
+
+
+def with_microseconds(events: DataFrame) -> DataFrame:
+    """Reads the column `time`. Spark's own casts follow its version, zone and ANSI mode."""
+    return converted(
+        events.where(sql.col("user").isNotNull() & sql.col("item").isNotNull()), _add_microseconds
+    )
+
+
+def split_at_gaps(events: DataFrame, gap: float) -> DataFrame:
+    """From `user`, `item`, `microseconds` and `time` to `user`, `start`, `end` and `items`,
+    sorted so that a fit sees the same order however the events were partitioned."""
+    moment = sql.col("microseconds")
+    history = Window.partitionBy("user").orderBy(moment)
+    opens = moment - sql.lag(moment).over(history) > gap_microseconds(gap)
+    numbered = (
+        events.where(moment.isNotNull())
+        .withColumn("opens", opens)
+        .withColumn("session", sql.count_if("opens").over(history))
+    )
+    ordered = sql.sort_array(sql.collect_list(sql.struct(moment, "item", "time")))
+    sessions = numbered.groupBy("user", "session").agg(ordered.alias("events"))
+    return sessions.orderBy("user", "session").select(
+        "user",
+        sql.element_at("events", 1)["time"].alias("start"),
+        sql.element_at("events", -1)["time"].alias("end"),
+        sql.col("events.item").alias("items"),
+    )
+
+
+def _add_microseconds(events: pa.RecordBatch) -> pa.RecordBatch:
+    return events.append_column("microseconds", microseconds(events["time"]))
+
+
+def _convert_task(
+    convert: Conversion, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    return map(convert, batches)

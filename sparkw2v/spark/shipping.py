@@ -1,0 +1,174 @@
+"""Sends a value to the executors once: by broadcast or, under Spark Connect, as a file."""
+
+import pickle
+import tempfile
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from sparkw2v.formats.folder import ArrowFolder
+from sparkw2v.native.matrices import Floats
+from sparkw2v.spark.cluster import use_this_python_locally
+from sparkw2v.spark.folder import open_folder, qualified
+from sparkw2v.spark.versions import is_connect
+from sparkw2v.word2vec.blocks import BlockMatrix
+
+Value = TypeVar("Value")
+Held = TypeVar("Held", covariant=True)
+
+PIECE_BYTES = 32 << 20
+"""The JVM holds a value whole while it sends it, so large ones go in pieces."""
+_SMALLEST_FILE = 1 << 16
+_ALIGNMENT = 64
+
+
+class Shipment(Protocol[Held]):
+    """Small enough for a task to carry."""
+
+    def value(self, keep: bool = True) -> Held:
+        """With `keep`, the worker may hold on to it for later calls and tasks."""
+
+
+class Carrier(Protocol):
+    def ship(self, value: Value) -> Shipment[Value]: ...
+
+    def release(self, shipment: Any) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def carrier_for(spark: SparkSession, scratch_dir: str | None = None) -> Carrier:
+    if not is_connect(spark):
+        return _Broadcaster(spark)
+    return _ScratchCarrier(spark, scratch_dir) if scratch_dir else _ArtifactCarrier(spark)
+
+
+class ShippedMatrix(BlockMatrix):
+    def __init__(self, carrier: Carrier, matrix: Floats) -> None:
+        rows, size = matrix.shape
+        starts = range(0, rows, max(PIECE_BYTES // (4 * size), 1))
+        super().__init__(starts, rows, size)
+        self.pieces = [carrier.ship(matrix[at : at + starts.step].copy()) for at in starts]
+
+    def block(self, number: int) -> Floats:
+        return self.pieces[number].value()
+
+    def take_blocks(self) -> Iterator[tuple[int, Floats]]:
+        """Without the worker keeping them."""
+        for start, piece in zip(self.edges, self.pieces, strict=False):
+            yield start, piece.value(keep=False)
+
+
+@dataclass(frozen=True)
+class _Broadcast(Generic[Value]):
+    broadcast: Any
+
+    def value(self, keep: bool = True) -> Value:
+        value: Value = self.broadcast.value
+        if not keep and getattr(self.broadcast, "_path", None):  # or it could not be read again
+            del self.broadcast._value
+        return value
+
+
+class _Broadcaster:
+    def __init__(self, spark: SparkSession) -> None:
+        use_this_python_locally(spark)
+        self._context = spark.sparkContext
+
+    def ship(self, value: Value) -> Shipment[Value]:
+        return _Broadcast(self._context.broadcast(value))
+
+    def release(self, shipment: _Broadcast[Any]) -> None:
+        shipment.broadcast.destroy()
+
+    def close(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class _File(Generic[Value]):
+    """The task carries the value's structure. The file holds only the bytes of its arrays, so
+    nothing that is read from a disk is ever unpickled."""
+
+    structure: bytes
+    sizes: tuple[int, ...] = ()
+    name: str = ""
+    folder: str | None = None
+    """None for an artifact of the session."""
+
+    @classmethod
+    def packed(cls, value: Value, folder: str | None) -> tuple["_File[Value]", bytes]:
+        buffers: list[pickle.PickleBuffer] = []
+        structure = pickle.dumps(value, 5, buffer_callback=buffers.append)
+        views = [buffer.raw() for buffer in buffers]
+        if sum(map(len, views)) < _SMALLEST_FILE:
+            return cls(pickle.dumps(value, 5)), b""
+        data = b"".join(part for view in views for part in (view, bytes(-len(view) % _ALIGNMENT)))
+        return cls(structure, tuple(map(len, views)), f"sparkw2v-{uuid.uuid4().hex}", folder), data
+
+    def value(self, keep: bool = True) -> Value:
+        value: Value = _kept(self) if keep else _unpacked(self)
+        return value
+
+
+def _unpacked(file: _File[Any]) -> Any:
+    data, buffers, at = memoryview(b""), [], 0
+    if file.name and file.folder:
+        data = memoryview(ArrowFolder(file.folder).read(file.name))
+    elif file.name:
+        from pyspark import SparkFiles  # a Connect client may lack it
+
+        data = memoryview(pa.memory_map(SparkFiles.get(file.name)).read_buffer())
+    for size in file.sizes:
+        buffers.append(data[at : at + size])
+        at += size + -size % _ALIGNMENT
+    return pickle.loads(file.structure, buffers=buffers)
+
+
+_kept = lru_cache(maxsize=64)(_unpacked)
+
+
+class _ArtifactCarrier:
+    """Needs no set-up, and a host's workers map one copy. But artifacts last as the session does."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self._spark = spark
+
+    def ship(self, value: Value) -> Shipment[Value]:
+        file, data = _File.packed(value, None)
+        if data:
+            with tempfile.TemporaryDirectory() as scratch:
+                Path(scratch, file.name).write_bytes(data)
+                self._spark.addArtifacts(str(Path(scratch, file.name)), file=True)
+        return file
+
+    def release(self, shipment: _File[Any]) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class _ScratchCarrier:
+    def __init__(self, spark: SparkSession, scratch_dir: str) -> None:
+        path = f"{scratch_dir}/sparkw2v-{uuid.uuid4().hex}"
+        self._folder, self._path = open_folder(spark, path), qualified(spark, path)
+
+    def ship(self, value: Value) -> Shipment[Value]:
+        file, data = _File.packed(value, self._path)
+        if data:
+            self._folder.write(file.name, data)
+        return file
+
+    def release(self, shipment: _File[Any]) -> None:
+        if shipment.name:
+            self._folder.remove(shipment.name)
+
+    def close(self) -> None:
+        self._folder.remove()

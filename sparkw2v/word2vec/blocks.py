@@ -1,0 +1,43 @@
+"""A matrix that lies elsewhere, in blocks of rows that are fetched as they are needed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.native.matrices import Floats
+
+
+class BlockMatrix(ABC):
+    def __init__(self, starts: Sequence[int], rows: int, size: int) -> None:
+        self.edges = [*starts, rows]
+        self.shape = rows, size
+
+    @abstractmethod
+    def block(self, number: int) -> Floats: ...
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | NDArray[np.integer[Any]]) -> Floats:
+        wanted = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        found = np.empty((len(wanted), self.shape[1]), np.float32)
+        numbers = np.searchsorted(self.edges, wanted, side="right") - 1
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
+            inside = numbers == number
+            found[inside] = self.block(number)[wanted[inside] - self.edges[number]]
+        return found
+
+
+Matrix = Floats | BlockMatrix
+
+
+def blocks_of(matrix: Matrix) -> Iterator[tuple[int, Floats]]:
+    """Each with its first row."""
+    if not isinstance(matrix, BlockMatrix):
+        yield 0, matrix
+        return
+    for number, start in enumerate(matrix.edges[:-1]):
+        yield start, matrix.block(number)

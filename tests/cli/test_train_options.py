@@ -1,0 +1,47 @@
+"""The flags of `train` that name further inputs and outputs."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from sparkw2v import Vectors
+
+TRAIN = "train corpus.txt --master none --num-threads 1"
+
+
+def test_a_validation_set_and_a_report(cli):
+    Path("held.txt").write_text("W1 W11 W21\nW2 W12\n")
+    Path("pairs.txt").write_text("w1 w11 9\nw1 w2 1\nw3 w13 8\n")
+    flags = "--validation held.txt --lowercase --report report.html --similarity pairs.txt --json"
+    done = cli(f"{TRAIN} --output model {flags}")
+    assert 0 < json.loads(done.out)["validationLoss"] < np.log(200)
+    assert "validation" in done.err
+    assert "pairs.txt" in Path("report.html").read_text()
+    assert "report.html already exists" in cli(f"{TRAIN} --output other {flags}").err
+    assert not Path("other").exists()
+
+
+def test_going_on_from_imported_vectors_with_frozen_words(cli):
+    Path("glove.txt").write_text("w1 1 2 3\nw2 3 2 1\n")
+    Path("frozen.txt").write_bytes(b"\xef\xbb\xbfw1 \r\n\r\n")
+    assert cli("export glove.txt imported --from glove --format sparkw2v").code == 0
+    assert (
+        cli(f"{TRAIN} --output model --initial-model imported --frozen-words frozen.txt").code == 0
+    )
+    vectors = Vectors.load("model")
+    assert (vectors.words[:2], vectors.matrix.shape) == (["w1", "w2"], (200, 3))
+    assert vectors["w1"].tolist() == [1, 2, 3]
+    assert vectors["w2"].tolist() != [3, 2, 1]
+
+
+def test_alignment_and_that_its_failure_does_not_lose_the_model(cli):
+    small = f"{TRAIN} --vector-size 16 --max-iter 3"
+    assert cli(f"{small} --output first").code == 0
+    assert cli(f"{small} --output second --seed 2 --align-to first").code == 0
+    first, second = Vectors.load("first"), Vectors.load("second")
+    assert first.most_similar(second["w3"], 1)[0][0].endswith("3")
+    assert "cannot be aligned" in cli(f"{TRAIN} --output third --align-to first").err
+    done = cli(f"{small} --output third --max-vocab-size 5 --align-to first")
+    assert "saved, but not aligned" in done.err
+    assert len(Vectors.load("third")) == 5
