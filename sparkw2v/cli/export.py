@@ -8,20 +8,21 @@ from sparkw2v.cli.sources import add_model_argument, open_model_argument
 from sparkw2v.errors import InputError
 from sparkw2v.formats import model_folder
 from sparkw2v.formats.exchange import mllib, writing
+from sparkw2v.formats.exchange.exporting import EXPORT_FORMATS, OUR_FORMAT, export
 from sparkw2v.formats.exchange.streaming import open_rows
-from sparkw2v.formats.exchange.writing import FILE_FORMATS, WRITE_FORMATS, Rows
+from sparkw2v.formats.exchange.writing import FILE_FORMATS, FOLDER_FORMATS, WRITE_FORMATS
 from sparkw2v.formats.folder import ArrowFolder
 from sparkw2v.word2vec.model import Embedding
 
 _TABLES = {"input": "vectors", "output": "negative_weights", "tree": "tree_weights"}
 
-_Estimator = dict[str, Any] | None
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
-    parser.add_argument("output", metavar="OUTPUT", help="a file for word2vec-*, else a folder")
-    parser.add_argument("--format", required=True, choices=(*WRITE_FORMATS, "sparkw2v"))
+    parser.add_argument(
+        "output", metavar="OUTPUT", help="a file for word2vec-* and mapped, else a folder"
+    )
+    parser.add_argument("--format", required=True, choices=EXPORT_FORMATS)
     parser.add_argument(
         "--vectors",
         choices=_TABLES,
@@ -38,17 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output, format, overwrite = arguments.output, arguments.format, arguments.overwrite
     _check(arguments)
-    if format == "sparkw2v":
-        model, estimator = _whole_model(arguments)
-        model_folder.save(model, ArrowFolder(output), estimator)
-        words, size = model.vectors.shape
+    if format in WRITE_FORMATS and _is_our_folder(arguments):
+        words, size = _stream(arguments)
     else:
-        rows, estimator = _rows(arguments)
-        if format in FILE_FORMATS:
-            writing.write_vector_file(rows, output, format, overwrite, arguments.replace_spaces)
-        else:
-            writing.write_vector_folder(rows, ArrowFolder(output), format, overwrite, estimator)
-        words, size = rows.words, rows.size
+        model, estimator = _whole_model(arguments)
+        export(model, output, format, overwrite, arguments.replace_spaces, ArrowFolder, estimator)
+        words, size = model.vectors.shape
     if arguments.json:
         print(json.dumps({"output": output, "format": format, "words": words, "vectorSize": size}))
     else:
@@ -58,17 +54,17 @@ def run(arguments: argparse.Namespace) -> None:
 def _check(arguments: argparse.Namespace) -> None:
     """Refuses what it can before any vectors are read."""
     output, format, overwrite = arguments.output, arguments.format, arguments.overwrite
-    if arguments.vectors != "input" and (format == "sparkw2v" or not _is_our_folder(arguments)):
+    if arguments.vectors != "input" and not (format in WRITE_FORMATS and _is_our_folder(arguments)):
         raise InputError(
             f"--vectors {arguments.vectors} needs a sparkw2v model folder as MODEL, no --limit, "
-            "and a --format other than sparkw2v"
+            f"and one of the formats {', '.join(WRITE_FORMATS)}"
         )
-    if format in FILE_FORMATS:
-        writing.check_file_destination(output, overwrite, "add --overwrite")
-    elif arguments.replace_spaces is not None:
+    if arguments.replace_spaces is not None and format not in FILE_FORMATS:
         raise InputError(f"{format} holds any token; drop --replace-spaces")
-    else:
+    if format in (*FOLDER_FORMATS, OUR_FORMAT):
         model_folder.check_destination(ArrowFolder(output), overwrite, "add --overwrite")
+    else:
+        writing.check_file_destination(output, overwrite, "add --overwrite")
 
 
 def _is_whole_folder(arguments: argparse.Namespace) -> bool:
@@ -76,25 +72,28 @@ def _is_whole_folder(arguments: argparse.Namespace) -> bool:
 
 
 def _is_our_folder(arguments: argparse.Namespace) -> bool:
-    return _is_whole_folder(arguments) and ArrowFolder(arguments.model).exists(
-        model_folder.MANIFEST
-    )
-
-
-def _whole_model(arguments: argparse.Namespace) -> tuple[Embedding, _Estimator]:
     folder = ArrowFolder(arguments.model)
-    if _is_our_folder(arguments):
-        return model_folder.load(folder)
+    return _is_whole_folder(arguments) and folder.exists(model_folder.MANIFEST)
+
+
+def _whole_model(arguments: argparse.Namespace) -> tuple[Embedding, dict[str, Any] | None]:
+    folder = ArrowFolder(arguments.model)
     if _is_whole_folder(arguments) and mllib.holds_mllib_model(folder):
         return mllib.load(folder)
+    if arguments.format == OUR_FORMAT and _is_our_folder(arguments):
+        return model_folder.load(folder)
     return open_model_argument(arguments, vectors_only=True), None
 
 
-def _rows(arguments: argparse.Namespace) -> tuple[Rows, _Estimator]:
-    if not _is_our_folder(arguments):
-        model, estimator = _whole_model(arguments)
-        return Rows.of(model.vocabulary.words, model.vectors), estimator
+def _stream(arguments: argparse.Namespace) -> tuple[int, int]:
+    """Writes one of our folders part by part. Gives the shape of what it wrote."""
+    output, format, overwrite = arguments.output, arguments.format, arguments.overwrite
     folder = ArrowFolder(arguments.model)
-    stored = model_folder.StoredModel(folder)
-    estimator = stored.estimator or {"paramMap": stored.params}
-    return open_rows(folder, _TABLES[arguments.vectors]), estimator
+    rows = open_rows(folder, _TABLES[arguments.vectors])
+    if format in FILE_FORMATS:
+        writing.write_vector_file(rows, output, format, overwrite, arguments.replace_spaces)
+    else:
+        stored = model_folder.StoredModel(folder)
+        estimator = stored.estimator or {"paramMap": stored.params}
+        writing.write_vector_folder(rows, ArrowFolder(output), format, overwrite, estimator)
+    return rows.words, rows.size

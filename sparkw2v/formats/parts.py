@@ -20,7 +20,7 @@ from sparkw2v.formats.checks import integer_column, shown, typed, vector_column
 from sparkw2v.formats.folder import Folder
 from sparkw2v.native.matrices import Floats
 
-_PART_BYTES = 64 << 20
+PART_BYTES = 64 << 20
 _GENERATION = r"-[0-9a-f]{12}"
 _READ_ERRORS = (
     *(OSError, ValueError, LookupError, TypeError, OverflowError),
@@ -41,7 +41,7 @@ class Generation:
         self, name: str, rows: int, row_bytes: int, columns: Callable[[slice], dict[str, Any]]
     ) -> Parts:
         parts: Parts = []
-        step = max(_PART_BYTES // row_bytes, 1)
+        step = max(PART_BYTES // row_bytes, 1)
         for start in range(0, rows, step):
             stop = min(start + step, rows)
             table = pa.table({"row": np.arange(start, stop), **columns(slice(start, stop))})

@@ -31,8 +31,24 @@ def checked_estimator(estimator: Any) -> dict[str, Any] | None:
 
 
 def checked_training(training: Any) -> dict[str, Any]:
+    """Empty for vectors that were trained elsewhere."""
     record: dict[str, Any] = typed(training, dict, "training")
-    typed(record.get("resolved", {}), dict, "resolved")
-    for entry in typed(record.get("rounds", []), list, "rounds"):
-        typed(entry, dict, "a round")
+    if not record:
+        return record
+    checked_params(record["resolved"], "resolved")
+    _check_figures(record, ("tokens", "seconds"))
+    rounds = typed(record["rounds"], list, "rounds")
+    for entry in rounds:
+        _check_figures(typed(entry, dict, "a round"), ("tokens", "seconds", "loss"))
+    best = record.get("bestRound")
+    if best is not None and typed(best, int, "bestRound") not in range(len(rounds)):
+        raise ValueError(f"bestRound is {shown(best)}, but there are {len(rounds)} rounds")
     return record
+
+
+def _check_figures(record: dict[str, Any], required: tuple[str, ...]) -> None:
+    """Apart from its two nested entries, a record holds numbers, flags and nulls."""
+    given = [name for name, value in record.items() if value is not None]
+    for name in (*required, *given):
+        if name not in ("resolved", "rounds") and not isinstance(record[name], int | float):
+            raise ValueError(f"{name} must be a number, not {shown(record[name])}")

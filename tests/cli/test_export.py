@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sparkw2v import Vectors
 from sparkw2v.formats import model_folder
 from sparkw2v.formats.exchange import mllib
 from sparkw2v.formats.exchange.reading import open_model
@@ -47,6 +48,11 @@ def test_an_export_imports_again(cli, model, format):
     limited = open_model("out", format if source else None)
     assert limited.vocabulary.words.equals(model.vocabulary.words[:70])
     np.testing.assert_array_equal(limited.vectors, model.vectors[:70])
+
+
+def test_a_mapped_file_serves(cli, model):
+    assert cli("export model out --format mapped").code == 0
+    np.testing.assert_array_equal(Vectors.load("out", "mapped").matrix, model.vectors)
 
 
 def test_mllib_gets_its_own_params(cli, model):
