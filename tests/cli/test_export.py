@@ -31,7 +31,7 @@ def model(cli, trained):
 
 
 def save(model, path, part_bytes=4096):
-    with patch("sparkw2v.formats.parts._PART_BYTES", part_bytes):
+    with patch("sparkw2v.formats.parts.PART_BYTES", part_bytes):
         model_folder.save(model, ArrowFolder(path))
 
 

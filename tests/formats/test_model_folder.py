@@ -25,7 +25,7 @@ def model():
 @pytest.fixture
 def folder(tmp_path, model):
     folder = ArrowFolder(tmp_path)
-    with patch("sparkw2v.formats.parts._PART_BYTES", 4096):
+    with patch("sparkw2v.formats.parts.PART_BYTES", 4096):
         model_folder.save(model, folder)
     return folder
 
