@@ -11,6 +11,9 @@ from pyspark.sql.types import ArrayType, DataType, IntegerType, LongType, String
 from sparkw2v.errors import InputError
 from sparkw2v.formats.corpus_files import Inputs
 from sparkw2v.spark.sessions import converted, split_at_gaps
+from sparkw2v.text.lines import not_utf8
+
+_MISSING = re.compile(r"\[PATH_NOT_FOUND\] [^:]*: (.*?)\.(?: SQLSTATE|$)", re.MULTILINE)
 
 
 def holds_tokens(kind: DataType) -> bool:
@@ -29,16 +32,16 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
     come sorted, and need none."""
     paths = list(inputs.paths)
     try:
-        files = sorted(spark.read.text(paths, recursiveFileLookup=True).inputFiles())
+        lines = spark.read.text(paths, recursiveFileLookup=True)
+        files = sorted(lines.inputFiles())
     except AnalysisException as error:
-        if missing := re.search(
-            r"\[PATH_NOT_FOUND\] [^:]*: (.*?)\.(?: SQLSTATE|$)", str(error), re.M
-        ):
+        if missing := _MISSING.search(str(error)):
             raise InputError(f"no such input: {missing[1]}") from None
         raise
     kind = inputs.format_of(files)
     reader = spark.read.format(kind).options(recursiveFileLookup=True, mode="FAILFAST")
     if kind == "csv":
+        _check_utf8(lines)
         # With pruning, a row with too many fields would be cut short without a word.
         spark.conf.set("spark.sql.csv.parser.columnPruning.enabled", False)
         reader = reader.options(header=True, multiLine=True, escape='"', enforceSchema=False)
@@ -52,6 +55,15 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
         return split_at_gaps(timed, inputs.events.gap).select(sql.col("items").alias("tokens"))
     rows = _rows(table, inputs.column or "value", len(files))
     return converted(rows, convert) if inputs.integers else rows
+
+
+def _check_utf8(lines: DataFrame) -> None:
+    """Spark's CSV reader turns bad bytes into U+FFFD, which would merge different words.
+    `rlike` sees a line decoded in that way, and `contains` sees its bytes."""
+    line = sql.col("value")
+    damaged = lines.where(line.rlike("\ufffd") & ~line.contains("\ufffd"))
+    if found := damaged.select("_metadata.file_path").first():
+        raise InputError(f"{found[0]}: {not_utf8()}")
 
 
 def _rows(table: DataFrame, column: str, files: int) -> DataFrame:
@@ -74,10 +86,15 @@ def unreadable_input(error: Exception) -> InputError | None:
     trace = str(error)
     if getattr(error, "java_exception", None) is None:
         trace += getattr(error, "getStackTrace", lambda: "")() or ""
+    if "TIMESTAMP(NANOS" in trace:
+        return InputError(
+            "this Spark cannot read Parquet times in nanoseconds; write microseconds "
+            "(coerce_timestamps='us' in pandas), or use --master none"
+        )
     found = re.search(
         r"\[(FAILED_READ_FILE|MALFORMED_RECORD|CANNOT_READ_FILE|UNABLE_TO_INFER)[\w.]*\] (.*)",
         trace,
-    )
+    ) or re.search(r"(Exception): (Encountered error while reading file .*)", trace)  # Spark 3.5
     if not found:
         return None
     causes = re.findall(r"^Caused by: [\w.$]+: (.*)", trace, re.MULTILINE)

@@ -7,7 +7,17 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    LongType,
+    MapType,
+    StructField,
+    StructType,
+    TimestampType,
+)
 
+from sparkw2v.errors import InputError
 from sparkw2v.text.sessions import gap_microseconds, microseconds
 
 Conversion = Callable[[pa.RecordBatch], pa.RecordBatch]
@@ -15,16 +25,17 @@ Conversion = Callable[[pa.RecordBatch], pa.RecordBatch]
 
 def converted(rows: DataFrame, convert: Conversion) -> DataFrame:
     """A trial on no rows gives the new schema, and refuses a wrong type before any job starts."""
-    empty = {field.name: pa.array([], to_arrow_type(field.dataType)) for field in rows.schema}
+    empty = {field.name: pa.array([], _arrow_type(field.dataType)) for field in rows.schema}
     schema = from_arrow_schema(convert(pa.record_batch(empty)).schema)
     return rows.mapInArrow(partial(_convert_task, convert), schema)
 
 
 def with_microseconds(events: DataFrame) -> DataFrame:
     """Reads the column `time`. Spark's own casts follow its version, zone and ANSI mode."""
-    return converted(
-        events.where(sql.col("user").isNotNull() & sql.col("item").isNotNull()), _add_microseconds
-    )
+    microseconds(pa.array([], _arrow_type(events.schema["time"].dataType)))  # refuses a wrong type
+    whole = events.where(sql.col("user").isNotNull() & sql.col("item").isNotNull())
+    schema = StructType([*events.schema, StructField("microseconds", LongType())])
+    return whole.mapInArrow(partial(_convert_task, _add_microseconds), schema)
 
 
 def split_at_gaps(events: DataFrame, gap: float) -> DataFrame:
@@ -46,6 +57,15 @@ def split_at_gaps(events: DataFrame, gap: float) -> DataFrame:
         sql.element_at("events", -1)["time"].alias("end"),
         sql.col("events.item").alias("items"),
     )
+
+
+def _arrow_type(kind: DataType) -> pa.DataType:
+    """For a timestamp at any depth, `to_arrow_type` wants a zone, in some versions only."""
+    if isinstance(kind, StructType | MapType):
+        raise InputError(f"a column holds {kind.simpleString()}; select one of its fields first")
+    if isinstance(kind, ArrayType):
+        return pa.list_(_arrow_type(kind.elementType))
+    return pa.timestamp("us", "UTC") if isinstance(kind, TimestampType) else to_arrow_type(kind)
 
 
 def _add_microseconds(events: pa.RecordBatch) -> pa.RecordBatch:

@@ -187,6 +187,7 @@ def test_event_flags_that_do_not_fit(cli, flags, complaint):
         ("a.csv", "who,when\nu,1", EVENTS, "no single column 'what.id'"),
         ("a.csv", HEADER, EVENTS, "the corpus is empty"),
         ("a.csv", f"text\n{TEXT}".encode("latin-1"), "--input-col text", "not UTF-8"),
+        ("a.jsonl", '{"text": "é é é é é"}'.encode("latin-1"), "--input-col text", "UTF-8"),
         ("a.jsonl", '{"who": 1, "what.id": 1.5, "when": 1}', EVENTS, "item column holds double"),
     ],
     ids=lambda value: str(value)[:20],
