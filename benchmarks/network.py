@@ -4,6 +4,7 @@ Needs Linux, root and iproute2.
 """
 
 import subprocess
+import sys
 from pathlib import Path
 from typing import Self
 
@@ -58,3 +59,37 @@ class Network:
 
     def _on(self, host: int, command: str) -> None:
         subprocess.run([*self.prefix(host), *command.split()], check=True)
+
+
+class DelayedNetwork(Network):
+    """Every frame takes some milliseconds, each way."""
+
+    def __init__(self, hosts: int, milliseconds: float) -> None:
+        super().__init__(hosts)
+        self._milliseconds = milliseconds
+        self._switch: subprocess.Popen[bytes] | None = None
+
+    def sent_bytes(self, host: int) -> int:
+        command = [*self.prefix(host), "cat", f"/sys/class/net/w2v{host}/statistics/tx_bytes"]
+        return int(subprocess.check_output(command))
+
+    def __exit__(self, *_: object) -> None:
+        if self._switch:
+            self._switch.kill()
+            self._switch.wait()
+        super().__exit__()
+
+    def _build(self) -> None:
+        self._on(0, f"ip netns add {_SWITCH}")
+        taps = [f"w2v{host}" for host in range(len(self.addresses))]
+        command = [sys.executable, "-m", "benchmarks.delay", str(self._milliseconds), *taps]
+        self._switch = subprocess.Popen(command, stdout=subprocess.PIPE)
+        assert self._switch.stdout and self._switch.stdout.readline()
+        for host, address in enumerate(self.addresses):
+            if host:
+                self._on(0, f"ip netns add w2v-{host}")
+                self._on(host, "ip link set lo up")
+                self._on(0, f"ip link set w2v{host} netns w2v-{host}")
+            self._on(host, f"ip address add {address}/24 dev w2v{host}")
+            # Large frames, so that the switch takes little of the cores that are being measured.
+            self._on(host, f"ip link set w2v{host} mtu 65000 up")

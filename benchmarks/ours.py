@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from benchmarks.peers import Trained
 from sparkw2v import Word2Vec
-from sparkw2v.formats.corpus_files import Inputs, read_locally
+from sparkw2v.formats.corpus_files import Inputs, local_shares
+from sparkw2v.formats.folder import ArrowFolder
+from sparkw2v.shards.fit import fit_sharded
+from sparkw2v.shards.local import LocalShards
 from sparkw2v.text.corpus import LocalCorpus
 from sparkw2v.word2vec.fit import fit
-from sparkw2v.word2vec.local import LocalEngine
+from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings
 
@@ -31,11 +35,15 @@ def start_spark(master: str, settings: dict[str, Any] | None = None) -> SparkSes
 
 def train_here(corpus: Path, threads: int, **params: Any) -> Trained:
     """Without Spark. Replicas take turns on `threads` cores, with the bits that Spark gives."""
-    batches = read_locally(Inputs([str(corpus)]))
+    shares = local_shares(Inputs([str(corpus)]))
     start = time.perf_counter()
-    with closing(LocalEngine(LocalCorpus([batches]), threads)) as engine:
-        model = fit(Settings.from_params(params), engine)
-    return _trained(model, time.perf_counter() - start)
+    settings = Settings.from_params(params)
+    with closing(LocalShards(LocalCorpus(shares), threads)) as engine, TemporaryDirectory() as path:
+        if settings.sharded:
+            model = fit_sharded(settings, engine, ArrowFolder(path), False, Given())
+        else:
+            model = fit(settings, engine)
+        return _trained(model, time.perf_counter() - start)
 
 
 def train_on_spark(tokens: DataFrame, **params: Any) -> Trained:
@@ -47,4 +55,4 @@ def train_on_spark(tokens: DataFrame, **params: Any) -> Trained:
 def _trained(model: Embedding, seconds: float) -> Trained:
     words, rounds = model.vocabulary.words.to_pylist(), model.training["rounds"]
     training = sum(record["seconds"] for record in rounds)
-    return Trained(words, np.array(model.vectors), seconds, training, model.training)
+    return Trained(words, np.array(model.vectors[:]), seconds, training, model.training)

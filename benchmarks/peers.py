@@ -6,9 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
+
+from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.word2vec.model import Embedding
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,9 @@ class Trained:
     """Wall time of the epochs alone, where the trainer lets us tell."""
     record: dict[str, Any] = field(default_factory=dict)
     """Our own account of the fit."""
+
+    def embedding(self) -> Embedding:
+        return Embedding(Vocabulary(pa.array(self.words)), self.matrix)
 
 
 def read_tokens(spark: SparkSession, text: Path) -> DataFrame:

@@ -89,16 +89,12 @@ def targets(objective, word, noise):
     return [row for row, _ in found], np.array([sign for _, sign in found])
 
 
-def train(objective, weights, sentences, stream, first_rate, last_rate):
-    """Returns the new weights, each row's usage, and the tally that the kernel returns."""
-    weights, usage = weights.astype(np.float64), np.zeros(len(weights))
-    paces = np.ones(len(weights))
-    if objective.paces is not None:
-        paces[objective.words : 2 * objective.words - 1] = objective.paces
+def predictions(objective, sentences, stream, first_rate, last_rate):
+    """(inputs, outputs, signs, rate) in the order of training; and how many tokens were kept."""
     random = random_numbers(stream)
     noise = negatives(objective, random)
     slope = (last_rate - first_rate) / sum(map(len, sentences))
-    total = examples = predictions = kept = read = 0
+    planned, kept, read = [], 0, 0
     for sentence in sentences:
         keep = objective.keep
         words = [w for w in sentence if keep is None or next(random) >> 32 <= keep[w]]
@@ -108,23 +104,45 @@ def train(objective, weights, sentences, stream, first_rate, last_rate):
             if not objective.fixed_window:
                 radius = 1 + ((next(random) >> 32) * radius >> 32)
             context = words[max(centre - radius, 0) : centre] + words[centre + 1 :][:radius]
-            if objective.cbow:
-                outputs, signs = targets(objective, word, noise)
-                exact = objective.exact_cbow_gradient
-                total += cbow_step(weights, usage, paces, context, outputs, signs, rate, exact)
-                examples, predictions = examples + 1, predictions + len(outputs)
-                continue
-            for start in range(0, len(context), TILE_INPUTS):
-                inputs = context[start : start + TILE_INPUTS]
-                outputs, signs = targets(objective, word, noise)
-                for at in range(0, len(outputs), TILE_OUTPUTS):
-                    tile = outputs[at : at + TILE_OUTPUTS], signs[at : at + TILE_OUTPUTS]
-                    total += loss(weights[inputs], weights[tile[0]], tile[1])
-                    skipgram_step(weights, usage, paces, inputs, *tile, rate)
-                examples += len(inputs)
-                predictions += len(inputs) * len(outputs)
+            share = len(context) if objective.cbow else TILE_INPUTS
+            for start in range(0, len(context), share):
+                planned.append((context[start:][:share], *targets(objective, word, noise), rate))
         read, kept = read + len(sentence), kept + len(words)
-    return weights, usage, (total, examples, predictions, kept)
+    return planned, kept
+
+
+def paces_of(objective):
+    paces = np.ones(objective.rows)
+    if objective.paces is not None:
+        paces[objective.words : 2 * objective.words - 1] = objective.paces
+    return paces
+
+
+def tiles(outputs, signs):
+    for at in range(0, len(outputs), TILE_OUTPUTS):
+        yield outputs[at : at + TILE_OUTPUTS], signs[at : at + TILE_OUTPUTS]
+
+
+def counted(objective, planned):
+    """Examples and predictions."""
+    sizes = [(1 if objective.cbow else len(i), len(outputs)) for i, outputs, *_ in planned]
+    return sum(m for m, _ in sizes), sum(m * n for m, n in sizes)
+
+
+def train(objective, weights, sentences, stream, first_rate, last_rate):
+    """Returns the new weights, each row's usage, and the tally that the kernel returns."""
+    weights, usage, paces = weights.astype(np.float64), np.zeros(len(weights)), paces_of(objective)
+    planned, kept = predictions(objective, sentences, stream, first_rate, last_rate)
+    total = 0
+    for inputs, outputs, signs, rate in planned:
+        if objective.cbow:
+            exact = objective.exact_cbow_gradient
+            total += cbow_step(weights, usage, paces, inputs, outputs, signs, rate, exact)
+            continue
+        for tile in tiles(outputs, signs):
+            total += loss(weights[inputs], weights[tile[0]], tile[1])
+            skipgram_step(weights, usage, paces, inputs, *tile, rate)
+    return weights, usage, (total, *counted(objective, planned), kept)
 
 
 def damped(sums, usage, replicas, basis, curvatures):

@@ -11,6 +11,7 @@ from sparkw2v.native.library import LIBRARY_NAME, library
 
 # Pure Python, so they can ride along. Executors bring NumPy, PyArrow and pandas.
 _PACKAGES = ("sparkw2v", "threadpoolctl", "tqdm")
+_SUFFIXES = (".py", ".html", ".css", ".js")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,10 @@ def run(arguments: argparse.Namespace) -> None:
         for name in _PACKAGES:
             source = Path(import_module(name).__file__ or "")
             top = source.parent if source.name == "__init__.py" else source
-            for file in sorted(top.rglob("*.py")) if top.is_dir() else [top]:
+            for file in _files_in(top) if top.is_dir() else [top]:
                 bundle.write(file, file.relative_to(top.parent))
     print(json.dumps({"output": str(output)}) if arguments.json else output)
+
+
+def _files_in(package: Path) -> list[Path]:
+    return sorted(file for file in package.rglob("*") if file.suffix in _SUFFIXES)

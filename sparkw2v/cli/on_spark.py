@@ -21,6 +21,7 @@ from sparkw2v.spark.failures import plain_errors
 from sparkw2v.spark.fit import fit_on_spark, validation_batches
 from sparkw2v.spark.folder import open_folder
 from sparkw2v.spark.inputs import read_with_spark, unreadable_input
+from sparkw2v.spark.stored import writer_in_tasks
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.model import Embedding
@@ -59,7 +60,7 @@ class OnSpark:
         return fit_on_spark(settings, EncodedOnSpark(self.spark, corpus), given, bar=True)
 
     def save(self, model: Embedding, output: Folder) -> None:
-        model_folder.save(model, output)
+        model_folder.save(model, output, write_parts=writer_in_tasks(self.spark))
 
     def encode(
         self, settings: Settings, inputs: Inputs, output: Folder, origin: dict[str, Any]

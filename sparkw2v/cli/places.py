@@ -2,7 +2,8 @@
 
 import argparse
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -14,6 +15,8 @@ from sparkw2v.formats.corpus_files import Inputs, local_shares, read_locally
 from sparkw2v.formats.encoded_corpus import EncodedCorpus
 from sparkw2v.formats.folder import ArrowFolder, Folder
 from sparkw2v.formats.parts import as_parquet
+from sparkw2v.shards.fit import fit_sharded
+from sparkw2v.shards.local import LocalShards
 from sparkw2v.text.corpus import LocalCorpus
 from sparkw2v.text.threads import mapped, usable_cores
 from sparkw2v.text.vocabulary import Vocabulary
@@ -48,7 +51,8 @@ def add_place_options(parser: argparse.ArgumentParser) -> None:
 @contextmanager
 def place_of(arguments: argparse.Namespace) -> Iterator[Place]:
     if (master := option(arguments, "master")) == "none":
-        yield _Here()
+        with ExitStack() as cleanup:
+            yield _Here(cleanup)
         return
     from sparkw2v.cli.on_spark import on_spark  # other commands start without PySpark
 
@@ -57,6 +61,9 @@ def place_of(arguments: argparse.Namespace) -> Iterator[Place]:
 
 
 class _Here:
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+
     def folder(self, path: str) -> Folder:
         return ArrowFolder(path)
 
@@ -64,10 +71,15 @@ class _Here:
         return read_locally(inputs)
 
     def fit(self, settings: Settings, corpus: Inputs | EncodedCorpus, given: Given) -> Embedding:
+        source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
+        if settings.sharded:
+            scratch = TemporaryDirectory(dir=settings.scratch_dir)
+            path = settings.checkpoint_dir or self._cleanup.enter_context(scratch)
+            with closing(LocalShards(source)) as shards:
+                return fit_sharded(settings, shards, ArrowFolder(path), True, given)
         checkpoint = None
         if settings.checkpoint_dir:
             checkpoint = CheckpointFolder(ArrowFolder(settings.checkpoint_dir), settings)
-        source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
         with closing(LocalEngine(source)) as engine:
             return fit(settings, engine, checkpoint, True, given)
 

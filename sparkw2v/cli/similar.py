@@ -4,17 +4,18 @@ import argparse
 import json
 import re
 
+from sparkw2v.cli.sources import add_model_argument, open_model_argument
 from sparkw2v.formats.vectors import Vectors
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="model folder")
+    add_model_argument(parser)
     parser.add_argument("words", nargs="+", metavar="WORD")
     parser.add_argument("--top", type=int, default=10, metavar="N", help="neighbours (default: 10)")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    vectors = Vectors.load(arguments.model)
+    vectors = Vectors(open_model_argument(arguments, vectors_only=True))
     found = {}
     for word in arguments.words:
         is_id = word not in vectors and re.fullmatch(r"-?\d{1,19}", word)

@@ -15,6 +15,7 @@ from sparkw2v.formats import model_folder
 from sparkw2v.formats.corpus_files import Inputs
 from sparkw2v.formats.encoded_corpus import EncodedCorpus, holds_encoded_corpus
 from sparkw2v.formats.evaluation_sets import read_words
+from sparkw2v.formats.folder import ArrowFolder
 from sparkw2v.formats.given import load_either, settings_and_given
 from sparkw2v.word2vec.alignment import aligned, check_alignable
 from sparkw2v.word2vec.given import Given
@@ -57,8 +58,12 @@ def run(arguments: argparse.Namespace) -> None:
     sets = EvaluationSets(arguments)
     with place_of(arguments) as place:
         model = _train_and_save(arguments, place, params, inputs)
-    if report:
-        report.write(model, arguments.output, sets.scores(model))
+        try:
+            if report:
+                report.write(model, arguments.output, sets.scores(model))
+        finally:
+            if model.scratch:
+                ArrowFolder(model.scratch).remove()
     _print_result(arguments, model)
 
 
@@ -73,6 +78,8 @@ def _train_and_save(
     )
     earlier = load_either(place.folder(arguments.align_to))[0] if arguments.align_to else None
     if earlier:
+        if settings.sharded:
+            raise InputError("a sharded model cannot be aligned; drop --align-to")
         check_alignable(settings.vector_size, earlier)
     model = place.fit(settings, encoded or inputs, given)
     try:

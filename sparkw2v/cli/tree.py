@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
     elif arguments.cluster:
         model, _ = model_folder.load(ArrowFolder(arguments.cluster), vectors_only=True)
         vocabulary = model.vocabulary
-        tree = _numbered(clustered_parents(model.vectors, vocabulary.counts), vocabulary)
+        tree = _numbered(clustered_parents(model.vectors[:], vocabulary.counts), vocabulary)
     else:
         vocabulary = _count(arguments)
         assert vocabulary.counts is not None

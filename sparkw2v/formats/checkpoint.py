@@ -1,6 +1,5 @@
 """A fit's plan and its weights after some round, in a folder. docs/formats.md describes it."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sparkw2v.errors import InputError
 from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.parts import new_generation, read_manifest, read_matrix, reading
 from sparkw2v.native.matrices import Floats
+from sparkw2v.word2vec.history import SavePolicy
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.rounds import State
 from sparkw2v.word2vec.settings import Settings, camel_case
@@ -19,16 +19,18 @@ _PLAN_FIELDS = (
     *("words", "tokens", "input_tokens", "partitions", "threads"),
     *("first_epoch_rounds", "later_epoch_rounds"),
 )
-_TIME_PER_SAVE = 10
-# What the last two hold is in the fingerprint.
-_MERE_PLACES = ("checkpointDir", "checkpointInterval", "scratchDir", "initialModel", "treeDir")
+# They have no bearing on the weights; what the last two name is in the fingerprint.
+_FREE_PARAMS = (
+    *("checkpointDir", "checkpointInterval", "scratchDir", "shardPort", "shardTimeout"),
+    *("initialModel", "treeDir"),
+)
 
 
 class CheckpointFolder:
     def __init__(self, folder: Folder, settings: Settings) -> None:
         """Refuses a checkpoint of other settings at once, before any input is read."""
         self._folder, self._settings = folder, settings
-        self._due = 0.0
+        self._saves = SavePolicy(settings.checkpoint_interval)
         self._manifest: dict[str, Any] = {}
         if not folder.exists(_MANIFEST):
             return
@@ -71,16 +73,17 @@ class CheckpointFolder:
                 read_matrix(self._folder, best, self._unpadded(state.best_weights))
 
     def after_round(self, state: State) -> None:
-        started, interval = time.monotonic(), self._settings.checkpoint_interval
-        if len(state.history) % interval if interval else started < self._due:
-            return
+        if self._saves.is_due(len(state.history)):
+            with self._saves.saving():
+                self._save(state)
+
+    def _save(self, state: State) -> None:
         manifest = {**self._manifest, "rounds": state.history}
         with new_generation(self._folder, "round", _MANIFEST, manifest) as parts:
             manifest["weights"] = parts.write_matrix("weights", self._unpadded(state.weights))
             if state.best_weights is not None:
                 best = self._unpadded(state.best_weights)
                 manifest["bestWeights"] = parts.write_matrix("best_weights", best)
-        self._due = started + _TIME_PER_SAVE * (time.monotonic() - started)
 
     def _unpadded(self, weights: Floats) -> Floats:
         return weights[:, : self._settings.vector_size]
@@ -94,4 +97,4 @@ class CheckpointFolder:
 
 def _deciding_params(settings: Settings) -> dict[str, Any]:
     params = settings.to_params()
-    return {name: value for name, value in params.items() if name not in _MERE_PLACES}
+    return {name: value for name, value in params.items() if name not in _FREE_PARAMS}

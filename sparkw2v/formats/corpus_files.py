@@ -119,7 +119,7 @@ def local_shares(inputs: Inputs) -> list[Iterator[pa.Array]]:
 def describe_files(paths: Sequence[str]) -> dict[str, Any]:
     """The paths in full, and the size and time of each file that can be seen from here."""
     inputs = [path if ":/" in path else str(Path(path).absolute()) for path in paths]
-    files = {}
+    files: dict[str, list[int]] = {}
     for path in inputs:
         with suppress(InputError, OSError):
             files |= {file.path: [file.size, file.mtime_ns] for _, file in _list(path)}
@@ -199,27 +199,43 @@ def _read_lines(open_stream: Callable[[], pa.NativeFile]) -> Iterator[pa.RecordB
 def _read_table(
     filesystem: fs.FileSystem, name: str, kind: str, inputs: Inputs, delimiter: str
 ) -> Iterator[pa.RecordBatch]:
+    if filesystem.get_file_info(name).size == 0:  # Spark leaves these for empty partitions
+        return
+    if kind == "csv":
+        yield from _read_csv(partial(filesystem.open_input_stream, name), inputs, delimiter)
+        return
+
     from pyarrow import dataset, json  # slow to import, and text does without
 
-    as_text = dict.fromkeys(inputs.columns, pa.string())
     layout = {
         "parquet": dataset.ParquetFileFormat(),
         "json": dataset.JsonFileFormat(read_options=json.ReadOptions(block_size=_TABLE_BLOCK)),
-        "csv": dataset.CsvFileFormat(
-            csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
-            convert_options=csv.ConvertOptions(column_types=as_text),
-            read_options=csv.ReadOptions(block_size=_TABLE_BLOCK),
-        ),
     }[kind]
-    if filesystem.get_file_info(name).size == 0:  # Spark leaves these for empty partitions
-        return
     table = dataset.dataset(name, filesystem=filesystem, format=layout)
     inputs.check_columns(table.schema.names)
-    kinds = {column: _as_spark_reads(table.schema.field(column).type, kind) for column in as_text}
+    kinds = {c: _as_spark_reads(table.schema.field(c).type, kind) for c in inputs.columns}
     if kind == "json" and inputs.events and pa.types.is_integer(kinds[inputs.events.time]):
         kinds[inputs.events.time] = pa.float64()  # later blocks may hold fractions
     table = dataset.dataset(name, pa.schema(kinds), layout, filesystem)
     yield from table.to_batches(batch_size=10_000, batch_readahead=1)
+
+
+def _read_csv(
+    open_stream: Callable[[], pa.NativeFile], inputs: Inputs, delimiter: str
+) -> Iterator[pa.RecordBatch]:
+    """Not as a dataset, which refuses the several unnamed columns that spreadsheets leave."""
+    layout = (
+        csv.ReadOptions(block_size=_TABLE_BLOCK),
+        csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+    )
+    with csv.open_csv(open_stream(), *layout) as head:
+        inputs.check_columns(head.schema.names)
+    as_text = dict.fromkeys(inputs.columns, pa.string())
+    wanted = csv.ConvertOptions(
+        column_types=as_text, include_columns=inputs.columns, check_utf8=False
+    )
+    with csv.open_csv(open_stream(), *layout, wanted) as batches:
+        yield from batches
 
 
 def _as_spark_reads(held: pa.DataType, kind: str) -> pa.DataType:

@@ -29,7 +29,10 @@ from sparkw2v.text.vocabulary import Census, Vocabulary
 
 MANIFEST = "corpus.json"
 PARAMS = ("minCount", "maxVocabSize")
-CHUNK_SCHEMA = "first_row bigint, first_token bigint, checksum bigint, tokens binary, known binary, read binary"
+CHUNK_SCHEMA = (
+    "first_row bigint, first_token bigint, checksum bigint, "
+    "tokens binary, known binary, read binary"
+)
 _FORMAT, _VERSION = "sparkw2v encoded corpus", 1
 _PREFIX = "encoded"
 _ARRAYS = {"tokens": np.int32, "known": np.int64, "read": np.int64}
@@ -86,7 +89,7 @@ def from_records(records: pa.RecordBatch | pa.Table) -> Iterator[Encoded]:
     for at in range(records.num_rows):
         place = (records[name][at].as_py() for name in ("first_row", "first_token"))
         arrays = (np.frombuffer(records[n][at].as_buffer(), kind) for n, kind in _ARRAYS.items())
-        chunk = Encoded(*place, *arrays)  # type: ignore[call-arg, arg-type]
+        chunk = Encoded(*place, *arrays)
         if _checksum(chunk) != records["checksum"][at].as_py():
             raise InputError("a chunk of the encoded corpus is damaged; encode the corpus again")
         yield chunk

@@ -13,9 +13,13 @@ from sparkw2v.word2vec.settings import Settings
 from sparkw2v.word2vec.start import inherited_params
 
 
-def load_either(folder: Folder) -> tuple[Embedding, dict[str, Any] | None]:
+def load_either(
+    folder: Folder, for_tasks: Callable[[], Folder] | None = None
+) -> tuple[Embedding, dict[str, Any] | None]:
     """A model that we saved or that MLlib did, and the estimator's uid and params."""
-    return mllib.load(folder) if mllib.holds_mllib_model(folder) else model_folder.load(folder)
+    if mllib.holds_mllib_model(folder):
+        return mllib.load(folder)
+    return model_folder.load(folder, for_tasks=for_tasks)
 
 
 def settings_and_given(

@@ -23,16 +23,20 @@ from sparkw2v.formats.checks import (
 from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.parts import (
     Parts,
+    PartWriter,
     check_parts,
     new_generation,
     read_manifest,
     read_parts,
     reading,
     stacked,
+    write_here,
 )
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.tables import MAX_WORDS, NO_PARENT, is_tree
 from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.word2vec.blocks import FetchedMatrix, Matrix
+from sparkw2v.word2vec.memory import machine_bytes
 from sparkw2v.word2vec.model import Embedding
 
 MANIFEST = "manifest.json"
@@ -51,7 +55,12 @@ def check_destination(folder: Folder, overwrite: bool, how_to_overwrite: str) ->
         raise InputError(f"cannot write to {folder.path}: {error}") from None
 
 
-def save(model: Embedding, folder: Folder, estimator: dict[str, Any] | None = None) -> None:
+def save(
+    model: Embedding,
+    folder: Folder,
+    estimator: dict[str, Any] | None = None,
+    write_parts: PartWriter = write_here,
+) -> None:
     """Replaces any model in the folder. `estimator` is kept for `Word2VecModel.load`."""
     vocabulary, (words, size) = model.vocabulary, model.vectors.shape
     tables: dict[str, Any] = {}
@@ -75,7 +84,7 @@ def save(model: Embedding, folder: Folder, estimator: dict[str, Any] | None = No
         tables["words"] = parts.write_table("words", words, word_bytes, word_columns)
         for name in ("vectors", "tree_weights", "negative_weights"):
             if (matrix := getattr(model, name)) is not None:
-                tables[name] = parts.write_matrix(name, matrix)
+                tables[name] = parts.write_matrix(name, matrix, write_parts)
         if (tree := model.tree) is not None:
             tables["tree"] = parts.write_table(
                 "tree", len(tree), 16, lambda rows: _tree_columns(tree[rows])
@@ -86,21 +95,41 @@ def save(model: Embedding, folder: Folder, estimator: dict[str, Any] | None = No
             )
 
 
-def load(folder: Folder, vectors_only: bool = False) -> tuple[Embedding, dict[str, Any] | None]:
-    """The model, and the `estimator` that was saved with it."""
+def load(
+    folder: Folder, vectors_only: bool = False, for_tasks: Callable[[], Folder] | None = None
+) -> tuple[Embedding, dict[str, Any] | None]:
+    """The model, and the `estimator` that was saved with it.
+
+    A sharded model stays in storage if `for_tasks` can give the folder as tasks open it, or if it
+    would crowd this machine's memory.
+    """
     stored = StoredModel(folder)
+    crowds = 4 * stored.words * stored.size > machine_bytes() // 4
+    stays = stored.params.get("execution") == "sharded" and (for_tasks or crowds)
+
+    def matrix(name: str) -> Matrix:
+        if not stays:
+            return stacked(stored.blocks(name))
+        parts = {part["start"]: part for part in stored.tables[name]}
+        fetch = partial(_fetch_part, for_tasks() if for_tasks else folder, parts, stored.size)
+        return FetchedMatrix(list(parts), stored.words, stored.size, fetch)
+
     wanted = set() if vectors_only else stored.tables.keys()
     model = Embedding(
         stored.vocabulary(),
-        stacked(stored.blocks("vectors")),
+        matrix("vectors"),
         stored.tree() if "tree" in wanted else None,
-        stacked(stored.blocks("tree_weights")) if "tree_weights" in wanted else None,
-        stacked(stored.blocks("negative_weights")) if "negative_weights" in wanted else None,
+        matrix("tree_weights") if "tree_weights" in wanted else None,
+        matrix("negative_weights") if "negative_weights" in wanted else None,
         stored.params,
         stored.training,
         stored.tree_labels() if "tree_labels" in wanted else None,
     )
     return model, stored.estimator
+
+
+def _fetch_part(folder: Folder, parts: dict[int, Any], size: int, start: int, stop: int) -> Floats:
+    return next(read_parts(folder, [parts[start]], partial(vector_column, size=size)))
 
 
 class StoredModel:

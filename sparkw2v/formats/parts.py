@@ -9,6 +9,8 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +21,7 @@ from sparkw2v.errors import InputError
 from sparkw2v.formats.checks import integer_column, shown, typed, vector_column
 from sparkw2v.formats.folder import Folder
 from sparkw2v.native.matrices import Floats
+from sparkw2v.word2vec.blocks import BlockMatrix, Matrix
 
 PART_BYTES = 64 << 20
 _GENERATION = r"-[0-9a-f]{12}"
@@ -30,6 +33,14 @@ _Content = TypeVar("_Content")
 
 Parts = list[dict[str, Any]]
 """For each part, its `file` and the `start` and `stop` of its rows."""
+
+PartWriter = Callable[[Folder, list[str], Callable[[int], pa.Table]], None]
+"""Writes the table of each number to the file of that number, perhaps in other processes."""
+
+
+def write_here(folder: Folder, files: list[str], table_of: Callable[[int], pa.Table]) -> None:
+    for number, file in enumerate(files):
+        folder.write(file, as_parquet(table_of(number)))
 
 
 class Generation:
@@ -45,14 +56,32 @@ class Generation:
         for start in range(0, rows, step):
             stop = min(start + step, rows)
             table = pa.table({"row": np.arange(start, stop), **columns(slice(start, stop))})
-            file = f"{self.name}/{name}/{len(parts):05d}.parquet"
+            file = self._file(name, len(parts))
             self._folder.write(file, as_parquet(table))
             parts.append({"file": file, "start": start, "stop": stop})
         return parts
 
-    def write_matrix(self, name: str, matrix: Floats) -> Parts:
+    def write_matrix(self, name: str, matrix: Matrix, write: PartWriter = write_here) -> Parts:
+        """`write` is for a matrix in blocks, each of which becomes a part."""
         rows, size = matrix.shape
-        return self.write_table(name, rows, 4 * size, lambda at: {"vector": as_lists(matrix[at])})
+        if not isinstance(matrix, BlockMatrix):
+            return self.write_table(
+                name, rows, 4 * size, lambda at: {"vector": as_lists(matrix[at])}
+            )
+        parts: Parts = [
+            {"file": self._file(name, number), "start": start, "stop": stop}
+            for number, (start, stop) in enumerate(pairwise(matrix.edges))
+        ]
+        write(self._folder, [part["file"] for part in parts], partial(_block_table, matrix))
+        return parts
+
+    def _file(self, name: str, number: int) -> str:
+        return f"{self.name}/{name}/{number:05d}.parquet"
+
+
+def _block_table(matrix: BlockMatrix, number: int) -> pa.Table:
+    rows = np.arange(*matrix.edges[number : number + 2])
+    return pa.table({"row": rows, "vector": as_lists(matrix.block(number))})
 
 
 def as_parquet(table: pa.Table) -> pa.Buffer:

@@ -77,6 +77,10 @@ class Word2Vec(
         validationInterval: int | None = None,
         earlyStoppingPatience: int | None = None,
         scratchDir: str | None = None,
+        execution: str = "replicated",
+        frameSize: int | None = None,
+        shardPort: int | None = None,
+        shardTimeout: float = 900.0,
         frozenWords: list[Any] | None = None,
         validationIndicatorCol: str | None = None,
         averageOver: str = "all",
@@ -120,6 +124,10 @@ class Word2Vec(
     setValidationInterval = setter(Word2VecParams.validationInterval)
     setEarlyStoppingPatience = setter(Word2VecParams.earlyStoppingPatience)
     setScratchDir = setter(Word2VecParams.scratchDir)
+    setExecution = setter(Word2VecParams.execution)
+    setFrameSize = setter(Word2VecParams.frameSize)
+    setShardPort = setter(Word2VecParams.shardPort)
+    setShardTimeout = setter(Word2VecParams.shardTimeout)
     setFrozenWords = setter(Word2VecParams.frozenWords)
     setValidationIndicatorCol = setter(Word2VecParams.validationIndicatorCol)
 

@@ -23,12 +23,15 @@ from sparkw2v.ml.summary import TrainingSummary
 from sparkw2v.spark.collecting import embedding_from
 from sparkw2v.spark.folder import open_folder
 from sparkw2v.spark.inputs import quoted
+from sparkw2v.spark.joined_means import join_means
 from sparkw2v.spark.means import mean_column
 from sparkw2v.spark.neighbours import Finder
 from sparkw2v.spark.serving import Served
+from sparkw2v.spark.stored import SearchInTasks, folder_for_tasks, writer_in_tasks
 from sparkw2v.spark.versions import allow_vector_results, collect_arrow
 from sparkw2v.word2vec.alignment import aligned
 from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.neighbours import Search
 from sparkw2v.word2vec.queries import Neighbours, Queries, candidate_rows, scored_matrix
 from sparkw2v.word2vec.settings import DECLARED
 
@@ -38,9 +41,7 @@ class Word2VecModel(Model, Word2VecParams, MLReadable["Word2VecModel"], MLWritab
 
     def __init__(self, embedding: Embedding) -> None:
         super().__init__()
-        self._embedding = embedding
-        self._served = Served(embedding)
-        self._queries = Queries(embedding)
+        self._hold(embedding)
         self._setDefault(vectorSize=embedding.vectors.shape[1])
 
     @classmethod
@@ -141,8 +142,9 @@ class Word2VecModel(Model, Word2VecParams, MLReadable["Word2VecModel"], MLWritab
         replaceSpaces: str | None = None,
     ) -> None:
         """See `Vectors.export`. A folder's path is Spark's; a file is written by this process."""
-        opener = partial(open_folder, SparkSession.active())
-        export(self._embedding, path, format, overwrite, replaceSpaces, opener, saved_params(self))
+        spark = SparkSession.active()
+        by_spark = partial(open_folder, spark), saved_params(self), writer_in_tasks(spark)
+        export(self._embedding, path, format, overwrite, replaceSpaces, *by_spark)
 
     def write(self) -> MLWriter:
         return _Writer(self)
@@ -170,8 +172,17 @@ class Word2VecModel(Model, Word2VecParams, MLReadable["Word2VecModel"], MLWritab
                 f"{self._served.word_type}; cast the column"
             )
         size = {"ml_attr": {"num_attrs": self._embedding.vectors.shape[1]}}
-        mean = mean_column(dataset.sparkSession, self._served, quoted(name), self._known_only())
+        asked = self._served, quoted(name), self._known_only()
+        if self._embedding.in_storage:
+            joined, mean = join_means(dataset, *asked)
+            kept = map(quoted, dataset.columns)
+            return joined.select(*kept, mean.alias(self.getOutputCol(), metadata=size))
+        mean = mean_column(dataset.sparkSession, *asked)
         return dataset.select("*", mean.alias(self.getOutputCol(), metadata=size))
+
+    def _hold(self, embedding: Embedding) -> None:
+        self._embedding, self._served = embedding, Served(embedding)
+        self._queries = Queries(embedding, SearchInTasks if embedding.in_storage else Search)
 
     def _rows_of(self, candidates: DataFrame | Iterable[Any] | None) -> Any:
         vocabulary = self._embedding.vocabulary
@@ -194,12 +205,20 @@ class _Writer(ParamsWriter):
     _stage: Word2VecModel
 
     def _save_content(self, folder: Folder) -> None:
-        model_folder.save(self._stage._embedding, folder, saved_params(self._stage))
+        model, spark = self._stage, self.sparkSession
+        replaces = folder.exists(model_folder.MANIFEST)
+        model_folder.save(model._embedding, folder, saved_params(model), writer_in_tasks(spark))
+        if replaces and model._embedding.in_storage:  # what was replaced may be what it read from
+            model._hold(_load(spark, folder)[0])
+
+
+def _load(spark: SparkSession, folder: Folder) -> tuple[Embedding, dict[str, Any] | None]:
+    return load_either(folder, partial(folder_for_tasks, spark, folder.path))
 
 
 class _Reader(MLReader[Word2VecModel]):
     def load(self, path: Location) -> Word2VecModel:
-        embedding, saved = load_either(open_folder(self.sparkSession, path))
+        embedding, saved = _load(self.sparkSession, open_folder(self.sparkSession, path))
         model = Word2VecModel(embedding)
         if not saved:  # from the command line
             return model._with_trained_params()

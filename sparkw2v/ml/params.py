@@ -88,6 +88,10 @@ class Word2VecParams(HasInputCol, HasOutputCol):
     validationInterval = _param("validationInterval")
     earlyStoppingPatience = _param("earlyStoppingPatience")
     scratchDir = _param("scratchDir")
+    execution = _param("execution")
+    frameSize = _param("frameSize")
+    shardPort = _param("shardPort")
+    shardTimeout = _param("shardTimeout")
     frozenWords: Param[list[Any]] = Param(
         Params._dummy(), "frozenWords", "words of initialModel that keep their vectors", _to_words
     )
@@ -133,6 +137,10 @@ class Word2VecParams(HasInputCol, HasOutputCol):
     getValidationInterval = _getter(validationInterval)
     getEarlyStoppingPatience = _getter(earlyStoppingPatience)
     getScratchDir = _getter(scratchDir)
+    getExecution = _getter(execution)
+    getFrameSize = _getter(frameSize)
+    getShardPort = _getter(shardPort)
+    getShardTimeout = _getter(shardTimeout)
     getFrozenWords = _getter(frozenWords)
     getValidationIndicatorCol = _getter(validationIndicatorCol)
     getAverageOver = _getter(averageOver)

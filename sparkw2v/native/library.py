@@ -72,6 +72,18 @@ class CandidatesStruct(c.Structure):
     _fields_ = (("rows", c.c_void_p), ("scales", c.c_void_p), ("count", c.c_int64))
 
 
+class ShardStruct(c.Structure):
+    _fields_ = (
+        ("weights", c.c_void_p),
+        *((name, c.c_int64) for name in ("stride", "columns")),
+        ("tolerance", c.c_float),
+        ("threads", c.c_int32),
+        ("recent", c.c_void_p),
+        ("frames", c.c_uint32),
+    )
+
+
+_SHARD, _TALLY = c.POINTER(ShardStruct), c.POINTER(TallyStruct)
 _WORDS = c.POINTER(WordsStruct)
 _BUFFER, _COUNT = c.c_void_p, c.c_int64
 _PER_ISA: dict[str, tuple[Any, list[Any]]] = {
@@ -82,6 +94,8 @@ _PER_ISA: dict[str, tuple[Any, list[Any]]] = {
     "pack": (None, [*[_BUFFER] * 4, _COUNT, c.POINTER(PackedStruct)]),
     "add": (None, [_BUFFER, _BUFFER, _COUNT, c.POINTER(PackedStruct)]),
     "damp": (c.c_int, [*[_BUFFER] * 3, *[_COUNT] * 3, *[_BUFFER] * 3]),
+    "score_frame": (c.c_int, [_BUFFER, _SHARD, _BUFFER]),
+    "apply_frame": (c.c_int, [_BUFFER, _SHARD, _BUFFER, _TALLY]),
     "sum_rows": (None, [c.POINTER(BlockStruct), _BUFFER, _BUFFER, _COUNT, _BUFFER]),
     "keep_best": (None, [c.POINTER(CandidatesStruct), _BUFFER, _BUFFER, _COUNT, _COUNT, _BUFFER]),
 }
@@ -110,6 +124,9 @@ def library() -> c.CDLL:
     loaded.w2v_build_alias.argtypes = [_BUFFER, _COUNT, _BUFFER]
     loaded.w2v_index_words.argtypes = [_WORDS, _BUFFER, _COUNT]
     loaded.w2v_find_words.argtypes = [_WORDS, _BUFFER, _COUNT, _WORDS, _BUFFER]
+    loaded.w2v_new_frame.restype, loaded.w2v_frame_dots.restype = _BUFFER, _COUNT
+    loaded.w2v_free_frame.argtypes = loaded.w2v_frame_dots.argtypes = [_BUFFER]
+    loaded.w2v_plan_frame.argtypes = [*_PER_ISA["train"][1][:2], _BUFFER, _TALLY]
     return loaded
 
 

@@ -1,6 +1,6 @@
 """The training kernel: an objective, a replica to train, and one tally per thread."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from sparkw2v.native import library as abi
 from sparkw2v.native.matrices import Floats, Rows, stride_of, zeros
 from sparkw2v.native.tables import MAX_WORDS, is_tree
+
+TABLES = ("keep", "parents", "paces", "noise", "frozen")
+"""The fields of an `Objective` that grow with the vocabulary."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Objective:
     @property
     def rows(self) -> int:
         return self.words * (1 + (self.parents is not None) + (self.negatives > 0))
+
+    def without_tables(self) -> "Objective":
+        blank: dict[str, Any] = dict.fromkeys(TABLES)
+        return replace(self, **blank)
 
     def checked(self) -> abi.ObjectiveStruct:
         def table(array: NDArray[Any] | None, *shape: int, kind: type = np.uint32) -> int | None:
@@ -89,6 +96,25 @@ class Replica:
             self._struct.origins = self._origins.ctypes.data
 
 
+def text_struct(
+    tokens: NDArray[np.int32],
+    lengths: NDArray[np.int64],
+    stream: int,
+    first_rate: float,
+    last_rate: float,
+) -> abi.TextStruct:
+    """Valid only while the arrays live."""
+    return abi.TextStruct(
+        abi.address(tokens, np.int32, (tokens.size,)),
+        abi.address(lengths, np.int64, (lengths.size,)),
+        tokens.size,
+        lengths.size,
+        stream,
+        first_rate,
+        last_rate,
+    )
+
+
 class Trainer:
     """One thread's hold on a replica. Several may train it at once, without locks."""
 
@@ -111,15 +137,7 @@ class Trainer:
 
         With both rates 0 it changes nothing. C checks the ids and the lengths.
         """
-        text = abi.TextStruct(
-            abi.address(tokens, np.int32, (tokens.size,)),
-            abi.address(lengths, np.int64, (lengths.size,)),
-            tokens.size,
-            lengths.size,
-            stream,
-            first_rate,
-            last_rate,
-        )
+        text = text_struct(tokens, lengths, stream, first_rate, last_rate)
         tally = abi.TallyStruct(self._usage_address)
         abi.check(self._train(self._replica._objective, text, self._replica._struct, tally))
         return tally.loss, tally.examples, tally.predictions, tally.kept

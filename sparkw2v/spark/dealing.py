@@ -7,23 +7,56 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from sparkw2v.spark import cluster
 from sparkw2v.spark.corpus import SparkCorpus
 from sparkw2v.spark.versions import collect_arrow, placed
 from sparkw2v.text.encoded import Encoded
 from sparkw2v.text.runs import Deal, Piece, Run, joined
-from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.text.vocabulary import Census, Vocabulary
+from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.settings import Settings
 
 PIECES = "partition int, turn bigint, position bigint, payload binary"
 
 
-def digest(corpus: SparkCorpus, vocabulary: Vocabulary) -> int:
-    parts = corpus.map_encoded(vocabulary, _digest_task, "digest bigint").collect()
-    return int(sum(part.digest for part in parts)) % 2**64
+class SparkDealer:
+    """What both executions share of `sparkw2v.word2vec.engine.Dealer`."""
+
+    def __init__(self, corpus: SparkCorpus) -> None:
+        self._spark, self._corpus = corpus.spark, corpus
+        self._slots = 1
+
+    def count(self, min_count: int) -> Census:
+        return self._corpus.count(min_count)
+
+    def capacity(self, settings: Settings) -> tuple[int, int]:
+        self._slots = cluster.task_slots(self._spark)
+        return self._slots, cluster.task_cpus(self._spark)
+
+    def digest(self, vocabulary: Vocabulary) -> int:
+        parts = self._corpus.map_encoded(vocabulary, _digest_task, "digest bigint").collect()
+        return int(sum(part.digest for part in parts)) % 2**64
+
+    def check_memory(self, plan: Plan) -> None:
+        cluster.check_memory(self._spark, plan)
+
+    def concurrent_tasks(self, plan: Plan) -> int:
+        return min(self._slots, plan.partitions)
 
 
 def pieces_of(corpus: SparkCorpus, vocabulary: Vocabulary, deal: Deal) -> DataFrame:
     """Wherever they were made."""
     return corpus.map_encoded(vocabulary, partial(_pieces_task, deal), PIECES)
+
+
+def write_pieces(pieces: DataFrame, path: str) -> None:
+    pieces.write.mode("overwrite").option("parquet.block.size", 16 << 20).parquet(path)
+
+
+def samples_of(pieces: DataFrame) -> dict[int, Run]:
+    samples = collect_arrow(pieces.where("turn < 0"))
+    ordered = samples.sort_by([("turn", "ascending"), ("position", "ascending")])
+    return {run.turn: run for run in joined(ordered["payload"].to_pylist())}
 
 
 class PlacedPieces:
@@ -34,8 +67,7 @@ class PlacedPieces:
         self._pieces = moved.sortWithinPartitions("turn", "position").persist()
 
     def samples(self) -> dict[int, Run]:
-        payloads = collect_arrow(self._pieces.where("turn < 0"))["payload"].to_pylist()
-        return {run.turn: run for run in joined(payloads)}
+        return samples_of(self._pieces)
 
     def payloads(self, turns: range) -> DataFrame:
         """Those of other turns never reach Python."""

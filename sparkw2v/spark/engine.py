@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from sparkw2v.formats.dealt_corpus import DealtCorpus
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.training import Objective
 from sparkw2v.spark import cluster, dealing
@@ -18,46 +19,32 @@ from sparkw2v.spark.transports import FrameTransport, RddTransport, Transport
 from sparkw2v.spark.versions import is_connect
 from sparkw2v.spark.worker import settle_in
 from sparkw2v.text.runs import Run, joined
-from sparkw2v.text.vocabulary import Census, Vocabulary
+from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.word2vec.merge import merge_messages
 from sparkw2v.word2vec.messages import Change, Merged, Message, Tally
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.replica import Watcher, train_partition
 from sparkw2v.word2vec.schedule import Round
-from sparkw2v.word2vec.settings import Settings
 
 
-class SparkEngine:
+class SparkEngine(dealing.SparkDealer):
     """See `sparkw2v.word2vec.engine.Engine`."""
 
     def __init__(self, corpus: SparkCorpus, carrier: Carrier) -> None:
-        self._spark, self._corpus, self._carrier = corpus.spark, corpus, carrier
+        super().__init__(corpus)
+        self._carrier = carrier
         self._budget = cluster.result_budget(self._spark)
-        self._slots = 1
         self._pieces: dealing.PlacedPieces | None = None
         self._transport: Transport | None = None
         self._relay: Relay | None = None
-
-    def count(self, min_count: int) -> Census:
-        return self._corpus.count(min_count)
-
-    def capacity(self, settings: Settings) -> tuple[int, int]:
-        self._slots = cluster.task_slots(self._spark)
-        return self._slots, cluster.task_cpus(self._spark)
-
-    def digest(self, vocabulary: Vocabulary) -> int:
-        return dealing.digest(self._corpus, vocabulary)
-
-    def check_memory(self, plan: Plan) -> None:
-        cluster.check_memory(self._spark, plan)
 
     def deal(self, plan: Plan, vocabulary: Vocabulary, resuming: bool) -> dict[int, Run]:
         pieces = dealing.pieces_of(self._corpus, vocabulary, plan.deal)
         if checkpoint_dir := plan.settings.checkpoint_dir:
             # Read back from there, so that a lost executor's share never needs the input again.
-            path = f"{checkpoint_dir.rstrip('/')}/sparkw2v-corpus"
+            path = f"{checkpoint_dir.rstrip('/')}/{DealtCorpus.FOLDER}"
             if not resuming:
-                pieces.write.mode("overwrite").option("parquet.block.size", 16 << 20).parquet(path)
+                dealing.write_pieces(pieces, path)
             pieces = self._spark.read.schema(dealing.PIECES).parquet(path)
         self._pieces = dealing.PlacedPieces(pieces, plan.partitions)
         samples = self._pieces.samples()
@@ -65,9 +52,6 @@ class SparkEngine:
         kind = FrameTransport if is_connect(self._spark) else RddTransport
         self._transport = kind(self._pieces)
         return samples
-
-    def concurrent_tasks(self, plan: Plan) -> int:
-        return min(self._slots, plan.partitions)
 
     def allocate(self, plan: Plan, objective: Objective) -> Floats:
         plan = replace(plan, result_bytes=min(plan.result_bytes, self._budget // 2))

@@ -24,7 +24,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def raised_by_worker(trace: str) -> Sparkw2vError | None:
-    if found := re.search(r"^sparkw2v\.errors\.(\w+): (.*)", trace, re.MULTILINE):
+    if found := re.search(r"^sparkw2v\.[\w.]+\.(\w+Error): (.*)", trace, re.MULTILINE):
         return _KINDS.get(found[1], Sparkw2vError)(found[2])
     if found := re.search(r"No module named '(sparkw2v|numpy|pyarrow|threadpoolctl)\b", trace):
         return Sparkw2vError(

@@ -8,11 +8,15 @@ from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType
 
 from sparkw2v.formats.checkpoint import CheckpointFolder
+from sparkw2v.formats.dealt_corpus import DealtCorpus
+from sparkw2v.shards.fit import fit_sharded
 from sparkw2v.spark.corpus import SparkCorpus
 from sparkw2v.spark.engine import SparkEngine
 from sparkw2v.spark.failures import clean_up, plain_errors
 from sparkw2v.spark.folder import open_folder
+from sparkw2v.spark.shards import SparkShards, working_path
 from sparkw2v.spark.shipping import carrier_for
+from sparkw2v.spark.stored import folder_for_tasks
 from sparkw2v.spark.versions import collect_arrow
 from sparkw2v.text.lines import token_lists
 from sparkw2v.text.runs import MOST_HELD_OUT_TOKENS
@@ -26,6 +30,8 @@ def fit_on_spark(
     settings: Settings, corpus: SparkCorpus, given: Given, bar: bool = False
 ) -> Embedding:
     """Closes the corpus."""
+    if settings.sharded:
+        return _fit_sharded(settings, corpus, given, bar)
     checkpoint = None
     if settings.checkpoint_dir:
         checkpoint = CheckpointFolder(open_folder(corpus.spark, settings.checkpoint_dir), settings)
@@ -40,6 +46,23 @@ def fit_on_spark(
         raise
     finally:
         clean_up(lambda: engine.close(interrupted), corpus.close, carrier.close)
+
+
+def _fit_sharded(settings: Settings, corpus: SparkCorpus, given: Given, bar: bool) -> Embedding:
+    path = working_path(corpus.spark, settings)
+    files = folder_for_tasks(corpus.spark, path)
+    try:
+        with plain_errors():
+            model = fit_sharded(settings, SparkShards(corpus, path), files, bar, given)
+    except BaseException:
+        if not settings.checkpoint_dir:
+            clean_up(files.remove)
+        raise
+    finally:
+        clean_up(corpus.close)
+    if not settings.checkpoint_dir:
+        clean_up(lambda: files.remove(DealtCorpus.FOLDER), lambda: files.remove("tables"))
+    return model
 
 
 def validation_batches(rows: DataFrame, lowercase: bool = False) -> Iterator[pa.Array]:

@@ -7,14 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sparkw2v.native.matrices import Floats, stride_of
-from sparkw2v.native.training import Objective
-
-TABLES = ("keep", "parents", "paces", "noise", "frozen")
+from sparkw2v.native.training import TABLES, Objective
 
 
 class HostCopy:
@@ -66,11 +63,6 @@ class HostCopy:
         paths = {name: self._folder / f"{name}.npy" for name in TABLES}
         tables = {name: np.load(path, "r") for name, path in paths.items() if path.exists()}
         return replace(objective, **tables)
-
-
-def without_tables(objective: Objective) -> Objective:
-    blank: dict[str, Any] = dict.fromkeys(TABLES)
-    return replace(objective, **blank)
 
 
 def executor_folder(fit_id: str) -> Path:

@@ -4,9 +4,17 @@ import re
 from functools import partial
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as sql
-from pyspark.sql.types import ArrayType, DataType, IntegerType, LongType, StringType
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    IntegerType,
+    LongType,
+    StringType,
+    StructField,
+    StructType,
+)
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.corpus_files import Inputs
@@ -14,6 +22,14 @@ from sparkw2v.spark.sessions import converted, split_at_gaps
 from sparkw2v.text.lines import not_utf8
 
 _MISSING = re.compile(r"\[PATH_NOT_FOUND\] [^:]*: (.*?)\.(?: SQLSTATE|$)", re.MULTILINE)
+_UNNAMED = re.compile(r"_c\d+")
+_BAD_FILE = re.compile(
+    r"\[(?:FAILED_READ_FILE|MALFORMED_RECORD|CANNOT_READ_FILE|UNABLE_TO_INFER)[\w.]*\] (?P<what>.*)"
+)
+_BAD_FILE_IN_SPARK_3 = re.compile(
+    r"Exception: (?P<what>(?:Encountered error while reading file|Malformed records are"
+    r"|Unexpected end of input stream).*)"
+)
 
 
 def holds_tokens(kind: DataType) -> bool:
@@ -47,6 +63,8 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
         reader = reader.options(header=True, multiLine=True, escape='"', enforceSchema=False)
         reader = reader.option("sep", inputs.delimiter_of(files))
     table = reader.load(paths)
+    if kind == "csv" and any(map(_UNNAMED.fullmatch, table.columns)):
+        table = _with_unnamed_columns(reader, table.columns, len(files)).load(paths)
     inputs.check_columns(table.columns)
     convert = partial(inputs.converted, kind=kind)
     if inputs.events:
@@ -55,6 +73,16 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
         return split_at_gaps(timed, inputs.events.gap).select(sql.col("items").alias("tokens"))
     rows = _rows(table, inputs.column or "value", len(files))
     return converted(rows, convert) if inputs.integers else rows
+
+
+def _with_unnamed_columns(
+    reader: DataFrameReader, columns: list[str], files: int
+) -> DataFrameReader:
+    """Such as pandas' index. Spark makes up names for them, and then finds that headers differ."""
+    if files == 1:  # no other header to compare with
+        return reader.option("enforceSchema", True)
+    names = ["" if _UNNAMED.fullmatch(column) else column for column in columns]
+    return reader.schema(StructType([StructField(name, StringType()) for name in names]))
 
 
 def _check_utf8(lines: DataFrame) -> None:
@@ -91,14 +119,12 @@ def unreadable_input(error: Exception) -> InputError | None:
             "this Spark cannot read Parquet times in nanoseconds; write microseconds "
             "(coerce_timestamps='us' in pandas), or use --master none"
         )
-    found = re.search(
-        r"\[(FAILED_READ_FILE|MALFORMED_RECORD|CANNOT_READ_FILE|UNABLE_TO_INFER)[\w.]*\] (.*)",
-        trace,
-    ) or re.search(r"(Exception): (Encountered error while reading file .*)", trace)  # Spark 3.5
-    if not found:
+    if not (found := _BAD_FILE.search(trace) or _BAD_FILE_IN_SPARK_3.search(trace)):
         return None
     causes = re.findall(r"^Caused by: [\w.$]+: (.*)", trace, re.MULTILINE)
-    detail = "".join(f" ({cause[:300]})" for cause in causes[-1:])
-    return InputError(
-        "cannot read the input: " + re.sub(r"\s*SQLSTATE: \w+", "", found[2] + detail)
-    )
+    detail = "".join(f" ({cause[:300]})" for cause in causes[-1:] if cause != found["what"])
+    cause = re.sub(r"\s*SQLSTATE: \w+", "", found["what"][:600] + detail)
+    hint = "" if ":/" in cause else "; --master none names the file"
+    if "MALFORMED_CSV_RECORD" in cause:
+        hint = f"; check quotes, --delimiter, and that lines do not mix LF and CRLF{hint}"
+    return InputError(f"cannot read the input: {cause}{hint}")

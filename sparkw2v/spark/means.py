@@ -1,14 +1,18 @@
 """The mean vector of each row's tokens, as a column."""
 
+import json
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as sql
+from pyspark.sql.types import ArrayType, DoubleType, StructType
 
 from sparkw2v.native.queries import sum_rows
 from sparkw2v.spark.serving import Served
@@ -17,6 +21,9 @@ from sparkw2v.spark.versions import allow_vector_results, arrow_function
 from sparkw2v.spark.worker import settle_in
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.word2vec.blocks import BlockMatrix
+
+Sums = tuple[NDArray[np.float64], NDArray[np.int64]]
+"""Each row's sum of vectors, and what to divide it by."""
 
 _SEPARATOR, _NULL = b"\xff", b"\xfe"  # never part of UTF-8
 
@@ -30,11 +37,25 @@ def mean_column(spark: SparkSession, served: Served, tokens: str, known_only: bo
         packed = sql.when(sql.size(tokens) > 0, joined)
     else:
         packed = sql.array_compact(tokens)
-    allow_vector_results(spark)
     vectors = served.matrix(spark, served.model.vectors)
-    means = arrow_function(partial(_means, served.words(spark), vectors, known_only), VectorUDT())
+    function = partial(_means, served.words(spark), vectors, known_only)
     present = sql.col(tokens).isNotNull()
-    return sql.when(present, means(packed, sql.when(present, sql.size(tokens)).otherwise(0)))
+    lengths = sql.when(present, sql.size(tokens)).otherwise(0)
+    return sql.when(present, mean_vectors(spark, function, vectors.shape[1], packed, lengths))
+
+
+def mean_vectors(
+    spark: SparkSession, function: Callable[..., Sums], size: int, *columns: Column
+) -> Column:
+    """Spark's vectors, from a function of Arrow arrays. As in MLlib, the mean of nothing is a
+    sparse zero."""
+    if allow_vector_results(spark):
+        return arrow_function(lambda *a: _as_vectors(*function(*a)), VectorUDT())(*columns)
+    lists = arrow_function(lambda *a: _as_lists(*function(*a)), ArrayType(DoubleType()))(*columns)
+    # Python has no other way to write a constant vector.
+    sparse = json.dumps({"zero": {"type": 0, "size": size, "indices": [], "values": []}})
+    zero = sql.from_json(sql.lit(sparse), StructType().add("zero", VectorUDT()))["zero"]
+    return sql.when(sql.size(lists) > 0, array_to_vector(lists)).otherwise(zero)
 
 
 def _means(
@@ -43,7 +64,7 @@ def _means(
     known_only: bool,
     packed: pa.Array,
     lengths: pa.Array,
-) -> pa.Array:
+) -> Sums:
     settle_in()
     vocabulary = words.value()
     if vocabulary.is_text:
@@ -57,22 +78,25 @@ def _means(
     for number in np.flatnonzero(held).tolist():  # a worker loads only the blocks that it needs
         sum_rows(vectors.block(number), vectors.edges[number], ids, bounds, sums)
     known = np.diff(np.append(0, np.cumsum(ids >= 0))[bounds])
-    return as_means(sums, known if known_only else lengths.to_numpy())
+    return sums, known if known_only else lengths.to_numpy()
 
 
-def as_means(sums: NDArray[np.float64], divisors: NDArray[np.integer]) -> pa.Array:
-    """Laid out as Spark's vectors. As in MLlib, the mean of nothing is a sparse zero."""
-    (count, size), empty = sums.shape, divisors == 0
+def _as_lists(sums: NDArray[np.float64], divisors: NDArray[np.int64]) -> pa.Array:
+    filled = divisors > 0
     sums *= (1 / np.maximum(divisors, 1))[:, None]
-    values = sums[~empty] if empty.any() else sums
-    value_offsets = np.append(0, np.cumsum(~empty) * size).astype(np.int32)
+    offsets = np.append(0, np.cumsum(filled) * sums.shape[1]).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, (sums if filled.all() else sums[filled]).ravel())
+
+
+def _as_vectors(sums: NDArray[np.float64], divisors: NDArray[np.int64]) -> pa.Array:
+    (count, size), dense = sums.shape, divisors > 0
     no_indices = np.zeros(count + 1, np.int32), pa.array([], pa.int32())
     return pa.StructArray.from_arrays(
         [
-            pa.array((~empty).astype(np.int8)),
-            pa.array(np.full(count, size, np.int32), mask=~empty),
-            pa.ListArray.from_arrays(*no_indices, mask=pa.array(~empty)),
-            pa.ListArray.from_arrays(value_offsets, values.ravel()),
+            pa.array(dense.astype(np.int8)),
+            pa.array(np.full(count, size, np.int32), mask=dense),
+            pa.ListArray.from_arrays(*no_indices, mask=pa.array(dense)),
+            _as_lists(sums, divisors),
         ],
         names=["type", "size", "indices", "values"],
     )

@@ -85,7 +85,7 @@ class Relay:
     ) -> None:
         self._spark, self._carrier = spark, carrier
         self._update_bytes = 0
-        supply = Supply(fit_id, plan, host.without_tables(objective))
+        supply = Supply(fit_id, plan, objective.without_tables())
         if cluster.is_local(spark):
             from pyspark import SparkFiles  # a Connect client may lack it
 

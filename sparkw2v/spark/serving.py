@@ -1,20 +1,22 @@
 """A model as the executors see it, and its tables."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkw2v.formats.parts import as_lists
-from sparkw2v.spark.shipping import Shipment, ShippedMatrix, carrier_for
+from sparkw2v.spark.shipping import Carrier, Shipment, ShippedMatrix, carrier_for
 from sparkw2v.spark.versions import is_connect
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.word2vec.blocks import BlockMatrix, Matrix
 from sparkw2v.word2vec.model import Embedding
+
+Shipped = TypeVar("Shipped")
 
 
 class Served:
@@ -33,21 +35,21 @@ class Served:
 
     def words(self, spark: SparkSession) -> Shipment[Vocabulary]:
         words = Vocabulary(self.model.vocabulary.words)
-        return self._once(spark, "words", lambda carrier: carrier.ship(words))  # type: ignore[no-any-return]
+        return self._once(spark, "words", lambda carrier: carrier.ship(words))
 
     def matrix(self, spark: SparkSession, matrix: Matrix) -> BlockMatrix:
         """`matrix` is one of the model's."""
         if isinstance(matrix, BlockMatrix):
             return matrix
-        return self._once(spark, id(matrix), lambda carrier: ShippedMatrix(carrier, matrix))  # type: ignore[no-any-return]
+        return self._once(spark, id(matrix), lambda carrier: ShippedMatrix(carrier, matrix))
 
     def table(self, spark: SparkSession, matrix: Matrix) -> DataFrame:
         """`word`, and `vector` as an array of floats."""
         blocks = self.matrix(spark, matrix)
-        count = len(blocks.edges) - 1
         task = partial(_table_task, self.words(spark), blocks)
         schema = f"word {self.word_type}, vector array<float>"
-        return spark.range(0, count, 1, count).mapInArrow(task, schema)
+        # One input row for each output row, so that Spark's estimate of the size is not tiny.
+        return spark.range(0, len(blocks), 1, len(blocks.edges) - 1).mapInArrow(task, schema)
 
     def vector_table(self, spark: SparkSession, matrix: Matrix) -> DataFrame:
         table = self.table(spark, matrix)
@@ -60,29 +62,28 @@ class Served:
         rows = spark.range(len(self.model.vocabulary))
         return rows.mapInArrow(task, f"word {self.word_type}, count bigint")
 
-    def _once(self, spark: SparkSession, key: object, ship: Any) -> Any:
+    def _once(
+        self, spark: SparkSession, key: object, ship: Callable[[Carrier], Shipped]
+    ) -> Shipped:
         owner = spark if is_connect(spark) else spark.sparkContext
         with self._lock:
             if owner is not self._owner:
                 self._owner, self._shipped = owner, {}
             if key not in self._shipped:
                 self._shipped[key] = ship(carrier_for(spark))
-            return self._shipped[key]
+            return cast(Shipped, self._shipped[key])
 
 
 def for_spark(words: pa.Array) -> pa.Array:
-    if pa.types.is_integer(words.type):
-        return words
-    return pa.concat_arrays([words]).cast(pa.string())  # a slice's offsets may be past 2 GB
+    return words if pa.types.is_integer(words.type) else words.cast(pa.string())
 
 
 def _table_task(
     words: Shipment[Vocabulary], matrix: BlockMatrix, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    for number in (number for batch in batches for number in batch["id"].to_pylist()):
-        block = matrix.block(number)
-        listed = words.value().words.slice(matrix.edges[number], len(block))
-        yield pa.record_batch({"word": for_spark(listed), "vector": as_lists(block)})
+    for rows in (batch["id"].to_numpy() for batch in batches):
+        listed = for_spark(words.value().words.take(rows))
+        yield pa.record_batch({"word": listed, "vector": as_lists(matrix[rows])})
 
 
 def _count_task(

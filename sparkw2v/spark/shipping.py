@@ -135,7 +135,7 @@ _kept = lru_cache(maxsize=64)(_unpacked)
 
 
 class _ArtifactCarrier:
-    """Needs no set-up, and a host's workers map one copy. But artifacts last as the session does."""
+    """Needs no set-up, and a host's workers map one copy. Artifacts last as the session does."""
 
     def __init__(self, spark: SparkSession) -> None:
         self._spark = spark

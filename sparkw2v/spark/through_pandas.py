@@ -15,16 +15,9 @@ class _Converted(pd.Series):  # type: ignore[misc]
         return self
 
 
-class _ConvertedFields(pd.DataFrame):  # type: ignore[misc]
-    _constructor_sliced = _Converted
-
-
 def through_pandas(function: Callable[..., pa.Array]) -> Callable[..., Any]:
     def on_pandas(*columns: pd.Series) -> pd.Series:
         result = function(*map(pa.Array.from_pandas, columns))
-        if not pa.types.is_struct(result.type):
-            return _Converted(pd.arrays.ArrowExtensionArray(result))
-        fields = zip(result.type, result.flatten(), strict=True)
-        return _ConvertedFields({f.name: pd.arrays.ArrowExtensionArray(v) for f, v in fields})
+        return _Converted(pd.arrays.ArrowExtensionArray(result))
 
     return on_pandas

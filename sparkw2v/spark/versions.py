@@ -1,7 +1,7 @@
 """What differs between Spark 3.5, Spark 4 and Spark Connect, behind one call each."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ def is_connect(spark: SparkSession) -> bool:
 def collect_arrow(frame: DataFrame) -> pa.Table:
     if hasattr(DataFrame, "toArrow"):
         return frame.toArrow()
-    batches = frame._collect_as_arrow()
+    batches = cast(Any, frame)._collect_as_arrow()
     return pa.Table.from_batches(batches, None if batches else to_arrow_schema(frame.schema))
 
 
@@ -44,17 +44,20 @@ def _spark_hash(values: Any) -> Any:
     return (state ^ state >> 16).view(np.int32)
 
 
-def allow_vector_results(spark: SparkSession) -> None:
-    """Spark 4.3 has a short cut for Python functions on a columnar source, such as Parquet, and
+def allow_vector_results(spark: SparkSession) -> bool:
+    """Whether an `arrow_function` can return vectors.
+
+    Spark 4.3 has a short cut for Python functions on a columnar source, such as Parquet, and
     it fails on a result of type Vector."""
     spark.conf.set("spark.sql.execution.arrow.pythonUDF.columnarInput.enabled", "false")
+    return hasattr(sql, "arrow_udf")
 
 
 def arrow_function(function: Callable[..., pa.Array], result: DataType) -> Callable[..., Column]:
     """A column function from Arrow arrays to an Arrow array.
 
     Before 4.1 the arrays pass through pandas. So give it no nullable integers, which would
-    become floats, and have it return no null structs.
+    become floats, and have it return no struct.
     """
     functions: Any = sql  # the stubs lack arrow_udf
     if hasattr(sql, "arrow_udf"):

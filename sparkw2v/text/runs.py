@@ -127,7 +127,7 @@ class Deal:
         chosen = np.flatnonzero(positions // spacing != (positions + lengths) // spacing)
         if len(chosen):
             sizes = np.minimum(lengths[chosen], _PROBE_SNIPPET_TOKENS)
-            snippets = tokens[np.repeat(offsets[chosen], sizes) + _ranks_within(sizes)]
+            snippets = tokens[np.repeat(offsets[chosen], sizes) + ranks_within(sizes)]
             run = Run(PROBE, documents[chosen], sizes, snippets)
             yield Piece(0, PROBE, int(positions[chosen[0]]), run.to_bytes())
 
@@ -145,13 +145,13 @@ def cut_into_sentences(
     known, read = chunk.known, chunk.read
     cuts = -(-known // limit)
     rows = np.repeat(np.arange(len(known)), cuts)
-    skipped = _ranks_within(cuts) * limit
+    skipped = ranks_within(cuts) * limit
     lengths = np.minimum(known[rows] - skipped, limit)
     starts = np.cumsum(read) - read
     return rows, lengths, starts[rows] + skipped * read[rows] // known[rows]
 
 
-def _ranks_within(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+def ranks_within(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """[2, 3] gives [0, 1, 0, 1, 2]."""
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from sparkw2v.errors import InputError
 from sparkw2v.native.matrices import Floats
+from sparkw2v.word2vec.blocks import Matrix
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.neighbours import unit_rows
 
@@ -22,6 +23,8 @@ def aligned(model: Embedding, earlier: Embedding) -> Embedding:
 
     Output vectors turn too, so every cosine, score and loss within the model stays as it was.
     """
+    if model.in_storage:
+        raise InputError("a sharded model cannot be aligned")
     size = model.vectors.shape[1]
     check_alignable(size, earlier)
     same_kind = model.vocabulary.is_text == earlier.vocabulary.is_text
@@ -38,12 +41,12 @@ def aligned(model: Embedding, earlier: Embedding) -> Embedding:
     left, _, right = np.linalg.svd(overlap)
     rotation: Floats = (left @ right).astype(np.float32)
 
-    def turned(matrix: Floats | None) -> Floats | None:
-        return None if matrix is None else matrix @ rotation
+    def turned(matrix: Matrix | None) -> Floats | None:
+        return None if matrix is None else matrix[:] @ rotation
 
     return replace(
         model,
-        vectors=model.vectors @ rotation,
+        vectors=model.vectors[:] @ rotation,
         tree_weights=turned(model.tree_weights),
         negative_weights=turned(model.negative_weights),
     )

@@ -1,7 +1,7 @@
 """A matrix that lies elsewhere, in blocks of rows that are fetched as they are needed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,26 @@ class BlockMatrix(ABC):
             inside = numbers == number
             found[inside] = self.block(number)[wanted[inside] - self.edges[number]]
         return found
+
+
+class FetchedMatrix(BlockMatrix):
+    """In storage. It keeps only the block that was last asked for."""
+
+    def __init__(
+        self, starts: Sequence[int], rows: int, size: int, fetch: Callable[[int, int], Floats]
+    ) -> None:
+        """`fetch` takes the bounds of a block's rows."""
+        super().__init__(starts, rows, size)
+        self._fetch = fetch
+        self._last: tuple[int, Floats] | None = None
+
+    def block(self, number: int) -> Floats:
+        if (last := self._last) is None or last[0] != number:
+            last = self._last = number, self._fetch(*self.edges[number : number + 2])
+        return last[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_last": None}
 
 
 Matrix = Floats | BlockMatrix

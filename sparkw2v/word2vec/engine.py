@@ -14,11 +14,8 @@ from sparkw2v.word2vec.schedule import Round
 from sparkw2v.word2vec.settings import Settings
 
 
-class Engine(Protocol):
-    """Moves data, and leaves all arithmetic to `train_partition` and `merge_messages`.
-
-    The methods are called in this order.
-    """
+class Dealer(Protocol):
+    """Gets the corpus ready. The methods are called in this order."""
 
     def count(self, min_count: int) -> Census:
         """Reads the input, once."""
@@ -36,6 +33,10 @@ class Engine(Protocol):
         """Encodes and places the corpus. Returns its `SAMPLES` by turn."""
 
     def concurrent_tasks(self, plan: Plan) -> int: ...
+
+
+class Engine(Dealer, Protocol):
+    """Moves data, and leaves all arithmetic to `train_partition` and `merge_messages`."""
 
     def allocate(self, plan: Plan, objective: Objective) -> Floats:
         """Zeroed memory for the model. The fit alone writes to it, and only between rounds."""

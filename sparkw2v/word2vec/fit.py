@@ -35,17 +35,9 @@ def fit(
     with closing(prepared.progress(state.history, bar, given)) as progress:
         rounds.train(state, progress)
 
-    words, matrices = plan.words, unpadded_in_place(state.weights, objective.size)
-    return Embedding(
-        prepared.start.vocabulary,
-        matrices[:words],
-        objective.parents,
-        matrices[words : 2 * words] if settings.uses_tree else None,
-        matrices[-words:] if settings.negative else None,
-        settings.to_params(),
-        prepared.account(state.history, first_round_at),
-        prepared.start.labels,
-    )
+    weights = unpadded_in_place(state.weights, objective.size)
+    matrices = [weights[at : at + plan.words] for at in range(0, plan.rows, plan.words)]
+    return prepared.embedding(matrices, state.history, first_round_at)
 
 
 def _first_state(prepared: Prepared, engine: Engine, checkpoint: Checkpoint | None) -> State:

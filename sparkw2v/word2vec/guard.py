@@ -9,7 +9,7 @@ from sparkw2v.native.matrices import Floats
 from sparkw2v.native.merging import add
 from sparkw2v.native.training import Objective, Replica, Trainer
 from sparkw2v.text.runs import Run
-from sparkw2v.word2vec.messages import Change, Merged
+from sparkw2v.word2vec.messages import Change, Merged, Tally
 from sparkw2v.word2vec.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Guard:
             before, after, noise = self._losses(weights, merged.changes)
             if self._plan.settings.merge != "damped":
                 if not after <= _RUNAWAY_LOSS:
-                    raise self._diverged()
+                    raise _diverged(self._plan)
                 return merged, 0
             if after <= before * (1 + _TOLERATED_RISE + noise):
                 return merged, refused
@@ -42,10 +42,9 @@ class Guard:
         return Merged([], merged.tally), len(_CAUTIONS)
 
     def _check_replicas(self, merged: Merged) -> None:
-        tally = merged.tally
-        steps_are_sane = all((c.packed.scales < _RUNAWAY_STEP).all() for c in merged.changes)
-        if not (steps_are_sane and tally.loss <= _RUNAWAY_LOSS * tally.predictions):
-            raise self._diverged()
+        check_loss(self._plan, merged.tally)
+        if not all((change.packed.scales < _RUNAWAY_STEP).all() for change in merged.changes):
+            raise _diverged(self._plan)
 
     def _losses(self, weights: Floats, changes: list[Change]) -> tuple[float, float, float]:
         """The probe's loss per prediction without and with the changes, and the share by which
@@ -64,9 +63,14 @@ class Guard:
         after, *_ = trainer.train(*text, 0, 0.0, 0.0)
         return before / predictions, after / predictions, examples**-0.5
 
-    def _diverged(self) -> DivergedError:
-        settings = self._plan.settings
-        fix = f"lower stepSize from {settings.step_size:g}"
-        if settings.merge == "sum" and self._plan.partitions > 1:
-            fix = f"set merge to 'damped', or {fix}"
-        return DivergedError(f"training diverged; {fix}")
+
+def check_loss(plan: Plan, tally: Tally) -> None:
+    if not tally.loss <= _RUNAWAY_LOSS * tally.predictions:
+        raise _diverged(plan)
+
+
+def _diverged(plan: Plan) -> DivergedError:
+    fix = f"lower stepSize from {plan.settings.step_size:g}"
+    if plan.settings.merge == "sum" and plan.replicas > 1:
+        fix = f"set merge to 'damped', or {fix}"
+    return DivergedError(f"training diverged; {fix}")

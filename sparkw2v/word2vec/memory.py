@@ -7,35 +7,41 @@ from pathlib import Path
 from sparkw2v.errors import InputError
 from sparkw2v.native.matrices import stride_of
 from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.schedule import most_useful_shards
 
 PROCESS_BYTES = 200 << 20
 """A Python process with NumPy and Arrow, and a chunk of the corpus."""
-_TABLE_BYTES_PER_WORD = 64
+_TABLE_BYTES_PER_WORD, _SHARD_TABLE_BYTES_PER_WORD = 64, 24
 
 
 def shared_bytes(plan: Plan) -> int:
-    """One copy of the model, with its words and tables. The driver and each host hold one."""
-    return plan.model_bytes + _TABLE_BYTES_PER_WORD * plan.words
+    """What the driver and each host hold: words, tables and, unless it is sharded, the model."""
+    return plan.model_bytes * (not plan.settings.sharded) + _TABLE_BYTES_PER_WORD * plan.words
 
 
 def mapped_bytes(plan: Plan) -> int:
-    """The address space that a task reserves for its copies."""
-    return plan.model_bytes
-
-
-def update_bytes(plan: Plan) -> int:
-    """A round's update, should every row change."""
-    return plan.rows * plan.change_bytes
+    """The address space that a task reserves for its own rows."""
+    return shard_bytes(plan, plan.partitions) if plan.settings.sharded else plan.model_bytes
 
 
 def driver_bytes(plan: Plan) -> int:
+    """With room for a round's update, should every row change, and for the best round."""
+    if plan.settings.sharded:
+        return shared_bytes(plan)
     best_round = plan.model_bytes if plan.settings.early_stopping_patience else 0
-    return shared_bytes(plan) + update_bytes(plan) + best_round
+    return shared_bytes(plan) + plan.rows * plan.change_bytes + best_round
+
+
+def shard_bytes(plan: Plan, shards: int) -> int:
+    weights = 4 * plan.rows * stride_of(-(-plan.settings.vector_size // shards))
+    return weights + _SHARD_TABLE_BYTES_PER_WORD * plan.words
 
 
 def task_bytes(plan: Plan) -> int:
     """One replica's copies and deltas, from a bound on the rows that a round touches."""
     settings = plan.settings
+    if settings.sharded:
+        return shard_bytes(plan, plan.partitions)
     longest = max((len(r.turns) * len(r.epochs) for r in plan.rounds()), default=0)
     tokens = plan.tokens * longest // (plan.deal.turns * plan.partitions)
     # A path's nodes are mostly shared with other words: in all, a few are new per token.
@@ -58,9 +64,23 @@ def require(plan: Plan, needed: int, available: int, where: str, fix: str) -> No
     if needed > available:
         raise InputError(
             f"a model of {plan.words:,} words and {plan.settings.vector_size:,} dimensions needs "
-            f"about {readable(needed)} {where}, which has {readable(available)}; {fix}, or "
-            "shrink the model with minCount, maxVocabSize or vectorSize"
+            f"about {readable(needed)} {where}, which has {readable(available)}; {fix}, "
+            f"{_sharding_advice(plan, available)}or shrink the model with minCount, maxVocabSize "
+            "or vectorSize"
         )
+
+
+def _sharding_advice(plan: Plan, available: int) -> str:
+    """The fewest shards that each fit in that much, or else the most that help."""
+    counts = range(2, most_useful_shards(plan.settings) + 1)
+    fitting = (count for count in counts if shard_bytes(plan, count) + PROCESS_BYTES <= available)
+    count = next(fitting, counts[-1] if counts else None)
+    if not count:
+        return ""
+    return (
+        f"set execution to 'sharded' with numPartitions = {count} on as many machines, each "
+        f"holding {readable(shard_bytes(plan, count))}, "
+    )
 
 
 def readable(size: float) -> str:

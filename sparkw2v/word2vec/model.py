@@ -1,4 +1,4 @@
-"""A trained model as plain arrays."""
+"""A trained model as plain arrays, or as matrices that stay in storage."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparkw2v.native.matrices import Floats
 from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.word2vec.blocks import BlockMatrix, Matrix
 
 
 @dataclass(frozen=True)
@@ -15,14 +15,20 @@ class Embedding:
     """Every matrix has a row for each word. All but the input vectors are optional."""
 
     vocabulary: Vocabulary
-    vectors: Floats
+    vectors: Matrix
     tree: NDArray[np.uint32] | None = None
     """Parent links, as `sparkw2v.native.tables.huffman_parents` lays them out."""
-    tree_weights: Floats | None = None
-    negative_weights: Floats | None = None
+    tree_weights: Matrix | None = None
+    negative_weights: Matrix | None = None
     params: dict[str, Any] = field(default_factory=dict)
     """The settings as given, by Param name."""
     training: dict[str, Any] = field(default_factory=dict)
     """What automatic settings came to, the size of the corpus, and a record of each round."""
     tree_labels: NDArray[np.int64] | None = None
     """The number that a custom tree's files gave each inner node."""
+    scratch: str | None = None
+    """A temporary folder that the matrices lie in."""
+
+    @property
+    def in_storage(self) -> bool:
+        return isinstance(self.vectors, BlockMatrix)

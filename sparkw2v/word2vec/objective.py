@@ -84,13 +84,16 @@ def start_range(counts: NDArray[np.int64]) -> float:
     return round(min(max(skew**0.5 / 4, 0.5), 4.0), 2)
 
 
-def initialise(weights: Floats, plan: Plan) -> None:
-    """Fills the input rows of zeroed weights. Every host does so itself, with the same bits."""
+def initialise(weights: Floats, plan: Plan, columns: range | None = None) -> None:
+    """Fills the input rows of zeroed weights, which may hold only some `columns` of the model.
+    Every host does so itself, with the same bits."""
     words, size = plan.words, plan.settings.vector_size
+    columns = columns or range(size)
     scale = np.float32(plan.start_range / size / 2**15)
     generator = np.random.PCG64(stream(plan.settings.seed, 1))
     step = max(2**18 // size, 1)
     for start in range(0, words, step):
-        block = weights[start : min(start + step, words), :size]
-        draws = generator.random_raw(-(-block.size // 4)).view(np.int16)[: block.size]
-        np.multiply(draws.reshape(block.shape), scale, out=block)
+        block = weights[start : min(start + step, words), : len(columns)]
+        count = len(block) * size
+        draws = generator.random_raw(-(-count // 4)).view(np.int16)[:count].reshape(-1, size)
+        np.multiply(draws[:, columns.start : columns.stop], scale, out=block)

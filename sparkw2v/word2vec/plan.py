@@ -38,8 +38,9 @@ class Plan:
     ) -> "Plan":
         threads = settings.num_threads or threads
         partitions = schedule.choose_partitions(settings, slots, threads, words, tokens)
-        thread_tokens = tokens // (partitions * threads)
-        rounds = schedule.choose_rounds(settings, partitions, thread_tokens, validating)
+        replicas = 1 if settings.sharded else partitions
+        thread_tokens = tokens // (replicas * threads)
+        rounds = schedule.choose_rounds(settings, replicas, thread_tokens, validating)
         return cls(settings, words, tokens, input_tokens, partitions, threads, *rounds)
 
     @property
@@ -55,7 +56,16 @@ class Plan:
 
     @property
     def replicas(self) -> int:
-        return self.partitions
+        return 1 if self.settings.sharded else self.partitions
+
+    def columns(self, shard: int) -> range:
+        size = self.settings.vector_size
+        return range(shard * size // self.partitions, (shard + 1) * size // self.partitions)
+
+    @property
+    def frame_tokens(self) -> int:
+        """A frame much longer than the vocabulary would have to damp every row."""
+        return self.settings.frame_size or min(max(self.words // 8, 64), 2048)
 
     def rounds(self) -> list[schedule.Round]:
         return schedule.lay_out_rounds(
@@ -63,8 +73,8 @@ class Plan:
             self.deal.turns,
             self.first_epoch_rounds,
             self.later_epoch_rounds,
-            self.tokens // (self.partitions * self.threads),
-            lone=self.partitions == 1,
+            self.tokens // (self.replicas * self.threads),
+            lone=self.replicas == 1,
         )
 
     def resolved(self) -> dict[str, Any]:
@@ -75,6 +85,7 @@ class Plan:
             "hs": self.settings.uses_tree,
             "firstEpochRounds": self.first_epoch_rounds,
             "laterEpochRounds": self.later_epoch_rounds,
+            **({"frameSize": self.frame_tokens} if self.settings.sharded else {}),
         }
 
     @property

@@ -3,6 +3,7 @@
 import logging
 import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 from sparkw2v.native.training import Objective
 from sparkw2v.text.runs import HELD_OUT, PROBE, Run
 from sparkw2v.word2vec import memory
-from sparkw2v.word2vec.engine import Engine
+from sparkw2v.word2vec.blocks import Matrix
+from sparkw2v.word2vec.engine import Dealer
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.history import History, best_round
+from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.objective import build_objective, keep_chances, start_range
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.progress import Progress
@@ -36,6 +39,7 @@ class Prepared:
     rows: int
     concurrent_tasks: int
     started_at: float
+    resumed: bool
 
     def progress(self, history: History, bar: bool, given: Given) -> Progress:
         settings, tokens = self.plan.settings, self.plan.tokens
@@ -44,7 +48,23 @@ class Prepared:
         done = sum(record["tokens"] for record in history)
         return Progress(tokens * settings.max_iter, done, bar, given.callback)
 
-    def account(self, history: History, first_round_at: float) -> dict[str, Any]:
+    def embedding(
+        self, matrices: Sequence[Matrix], history: History, first_round_at: float
+    ) -> Embedding:
+        """`matrices` are in the order of the model's rows."""
+        settings = self.plan.settings
+        return Embedding(
+            self.start.vocabulary,
+            matrices[0],
+            self.start.parents,
+            matrices[1] if settings.uses_tree else None,
+            matrices[-1] if settings.negative else None,
+            settings.to_params(),
+            self._account(history, first_round_at),
+            self.start.labels,
+        )
+
+    def _account(self, history: History, first_round_at: float) -> dict[str, Any]:
         """What the model stores of its training."""
         plan, best = self.plan, None
         if history and not any(record["examples"] for record in history):
@@ -70,7 +90,7 @@ class Prepared:
 
 
 def prepare(
-    settings: Settings, engine: Engine, checkpoint: Checkpoint | None, given: Given
+    settings: Settings, engine: Dealer, checkpoint: Checkpoint | None, given: Given
 ) -> Prepared:
     started_at = time.perf_counter()
     check_given(settings, given)
@@ -102,8 +122,8 @@ def prepare(
         held_out = checked_held_out(held_out)
     if checkpoint and not stored:
         checkpoint.begin(plan, fingerprint)
-    at_once = engine.concurrent_tasks(plan)
-    return Prepared(start, plan, objective, samples.get(PROBE), held_out, rows, at_once, started_at)
+    facts = rows, engine.concurrent_tasks(plan), started_at, stored is not None
+    return Prepared(start, plan, objective, samples.get(PROBE), held_out, *facts)
 
 
 def _announce(plan: Plan, rows: int, counts: NDArray[np.int64]) -> None:

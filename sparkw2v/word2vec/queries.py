@@ -87,9 +87,9 @@ class Queries:
         size = self._model.vectors.shape[1]
         vectors, own_rows = np.empty((len(queries), size)), np.full(len(queries), -1, np.int32)
         is_word = np.array([isinstance(query, str | Integral) for query in queries])
-        own_rows[is_word] = self.rows([queries[at] for at in np.flatnonzero(is_word)])
+        own_rows[is_word] = self.rows([queries[at] for at in np.flatnonzero(is_word).tolist()])
         vectors[is_word] = self._model.vectors[own_rows[is_word]]
-        for at in np.flatnonzero(~is_word):
+        for at in np.flatnonzero(~is_word).tolist():
             vector = np.asarray(queries[at], np.float64)
             if vector.shape != (size,) or not np.isfinite(vector).all():
                 raise InputError(f"a query vector must be {size} finite numbers")

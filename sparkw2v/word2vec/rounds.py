@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from sparkw2v.native.matrices import Floats
@@ -18,6 +19,7 @@ from sparkw2v.word2vec.history import (
     patience_ran_out,
     record_of,
     validated_rounds,
+    with_validation,
 )
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.progress import Progress
@@ -64,7 +66,7 @@ class Rounds:
             last = round_ is rounds[-1]
             record = self._train_round(state.weights, round_, progress, last)
             if round_.number in due:
-                self._validate(state.weights, record)
+                record = with_validation(record, partial(self._held_out_loss, state.weights))
             state.history.append(record)
             progress.finish_round(record)
             if last or patience_ran_out(state.history, patience):
@@ -95,11 +97,6 @@ class Rounds:
             "seconds": time.perf_counter() - started,
         }
 
-    def _validate(self, weights: Floats, record: Record) -> None:
+    def _held_out_loss(self, weights: Floats) -> float:
         assert self.held_out
-        started = time.perf_counter()
-        loss = held_out_loss(self.objective, weights, self.held_out, usable_cores())
-        seconds = time.perf_counter() - started
-        record.update(
-            validationLoss=loss, validationSeconds=seconds, seconds=record["seconds"] + seconds
-        )
+        return held_out_loss(self.objective, weights, self.held_out, usable_cores())

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise
 
+from sparkw2v.native.matrices import stride_of
 from sparkw2v.word2vec.settings import Settings
 
 _LEAST_RATE = 1e-4  # of the first, as in word2vec.c
@@ -36,9 +37,16 @@ class Round:
 def choose_partitions(settings: Settings, slots: int, threads: int, words: int, tokens: int) -> int:
     if settings.num_partitions:
         return settings.num_partitions
+    if settings.sharded:
+        return min(slots, most_useful_shards(settings))
     worthwhile = threads * max(_PARTITION_TOKENS, _PARTITION_TOKENS_PER_WORD * words)
     work = tokens * min(settings.max_iter, _MOST_PAYING_EPOCHS)
     return max(min(slots, work // worthwhile), 1)
+
+
+def most_useful_shards(settings: Settings) -> int:
+    """A shard's rows are padded to a cache line, so narrower ones save neither time nor memory."""
+    return stride_of(settings.vector_size) // stride_of(1)
 
 
 def choose_rounds(

@@ -59,7 +59,7 @@ class Settings:
     num_partitions: int | None = _setting(
         None,
         int,
-        "replicas trained at once; automatic: the task slots, or fewer for a small corpus",
+        "replicas trained at once, or shards; automatic: the task slots, or fewer for a small corpus",
         least=1,
         most=10_000,
     )
@@ -161,7 +161,33 @@ class Settings:
         most=_INT32,
     )
     scratch_dir: str | None = _setting(
-        None, str, "folder that all executors reach, for weights in transit under Spark Connect"
+        None,
+        str,
+        "folder that all executors reach: for a sharded model until it is saved, and for weights "
+        "in transit under Spark Connect",
+    )
+    execution: str = _setting(
+        "replicated",
+        str,
+        "each partition trains a copy of the model (replicated), or some of its columns (sharded)",
+        choices=("replicated", "sharded"),
+    )
+    frame_size: int | None = _setting(
+        None,
+        int,
+        "tokens that shards score at once; automatic: up to 2,048, by the size of the vocabulary",
+        least=1,
+        most=1 << 18,
+    )
+    shard_port: int | None = _setting(
+        None,
+        int,
+        "shard n listens on this port plus n; automatic: any free port",
+        least=1,
+        most=65_535,
+    )
+    shard_timeout: float = _setting(
+        900.0, float, "seconds that a shard waits for another before the stage fails", above=0
     )
 
     def __post_init__(self) -> None:
@@ -173,6 +199,11 @@ class Settings:
             object.__setattr__(self, declared.attribute, declared.rule.kind(value))
         if not self.uses_tree and not self.negative:
             raise InputError("hs is off and negative is 0, so nothing would train; set one of them")
+        if self.sharded and (self.num_partitions or 1) > self.vector_size:
+            raise InputError(
+                f"{self.num_partitions} shards cannot share {self.vector_size} columns; lower "
+                "numPartitions"
+            )
 
     @classmethod
     def from_params(cls, params: Mapping[str, Any]) -> "Settings":
@@ -192,6 +223,10 @@ class Settings:
         return self.max_sentence_length if self.window_type == "row" else self.window_size
 
     @property
+    def sharded(self) -> bool:
+        return self.execution == "sharded"
+
+    @property
     def cbow(self) -> bool:
         return self.architecture == "cbow"
 
@@ -203,8 +238,14 @@ class Settings:
             "windowSize": self.window_type == "row" and "windowType is row",
             "treeDir": not self.uses_tree and "hs is off",
             "validationInterval": not validating and "nothing is held out",
-            "merge": self.num_partitions == 1 and "numPartitions is 1",
-            "checkpointInterval": not self.checkpoint_dir and "checkpointDir is not set",
+            "merge": (self.sharded and "execution is sharded")
+            or (self.num_partitions == 1 and "numPartitions is 1"),
+            **dict.fromkeys(
+                ("frameSize", "shardPort", "shardTimeout"),
+                not self.sharded and "execution is replicated",
+            ),
+            "checkpointInterval": not (self.checkpoint_dir or self.sharded)
+            and "checkpointDir is not set",
         }
         params = self.to_params()
         for name, reason in idle.items():

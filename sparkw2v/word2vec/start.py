@@ -30,6 +30,8 @@ def inherited_params(initial: Embedding | None) -> dict[str, Any]:
 def check_given(settings: Settings, given: Given) -> None:
     """Refuses at once what would otherwise be refused after the corpus was read."""
     initial = given.initial
+    if initial is not None and settings.sharded:
+        raise InputError("sharded execution cannot go on from an initialModel; use replicated")
     if initial is None and (settings.freeze_initial or given.frozen_words):
         raise InputError("only the words of an initialModel can be frozen; set it")
     if initial is not None and initial.vectors.shape[1] != settings.vector_size:
@@ -80,11 +82,11 @@ class Start:
         assert self.initial
         initial, words = self.initial, len(self.vocabulary)
         old, size = initial.vectors.shape
-        weights[:old, :size] = initial.vectors
+        weights[:old, :size] = initial.vectors[:]
         if self.node_rows is not None and initial.tree_weights is not None:
             weights[words + self.node_rows, :size] = initial.tree_weights[: old - 1]
         if settings.negative and initial.negative_weights is not None:
-            weights[-words:][:old, :size] = initial.negative_weights
+            weights[-words:][:old, :size] = initial.negative_weights[:]
 
     def fingerprint(self, corpus_digest: int) -> str:
         """Tells this fit from one whose checkpoint it must not go on with."""

@@ -1,11 +1,14 @@
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
 import pytest
 
 from benchmarks.standalone import Standalone
-from tests.helpers import ROOT, run
+from sparkw2v.formats import model_folder
+from sparkw2v.formats.folder import ArrowFolder
+from tests.helpers import ROOT, SMALL, run
 
 INSTALLED = Path(sysconfig.get_path("platlib"))
 
@@ -20,6 +23,25 @@ def bare_environment(folder):
         ):
             (site / package.name).symlink_to(package)
     return site
+
+
+def load(path):
+    return model_folder.load(ArrowFolder(path))[0]
+
+
+def wait_for(condition, job):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert job.poll() is None, "the job ended early"
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    (tmp_path / "corpus.txt").write_text(SMALL.text())
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 @pytest.fixture(scope="package")

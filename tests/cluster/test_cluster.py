@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import time
 import zipfile
 from pathlib import Path
 
@@ -12,33 +11,12 @@ import numpy as np
 import pytest
 
 from sparkw2v import Vectors
-from sparkw2v.formats import model_folder
-from sparkw2v.formats.folder import ArrowFolder
-from tests.cluster.conftest import bare_environment
+from tests.cluster.conftest import bare_environment, load, wait_for
 from tests.helpers import JOB, SMALL, SMALL_ROWS, assert_same_bits, fit_here, run, total
 
 HERE = Path(__file__).parent
 PARAMS = {"vectorSize": 16, "numPartitions": 3, "negative": 2, "hs": True, "roundsPerEpoch": 4}
 FLAGS = "corpus.txt --output model --vector-size 16 --negative 2"
-
-
-def load(path):
-    return model_folder.load(ArrowFolder(path))[0]
-
-
-def wait_for(condition, job):
-    deadline = time.monotonic() + 600
-    while not condition():
-        assert job.poll() is None, "the job ended early"
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@pytest.fixture
-def here(tmp_path, monkeypatch):
-    (tmp_path / "corpus.txt").write_text(SMALL.text())
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
 
 
 def test_workers_without_the_package_get_a_clear_message(submit, here):

@@ -101,7 +101,8 @@ def test_a_mapped_file_is_not_copied_into_memory(tmp_path):
     Vectors(Embedding(Vocabulary(pa.array(range(25_000))), matrix)).export(tmp_path / "v", "mapped")
     program = (
         "import re, sys; from sparkw2v import Vectors;"
-        r"private = lambda: int(re.search(r'RssAnon:\s*(\d+)', open('/proc/self/status').read())[1]);"
+        "status = lambda: open('/proc/self/status').read();"
+        r"private = lambda: int(re.search(r'RssAnon:\s*(\d+)', status())[1]);"
         "before = private(); v = Vectors.load(sys.argv[1], 'mapped'); v.most_similar(3); v.matrix;"
         "print((private() - before) * 1024)"
     )

@@ -1,13 +1,18 @@
 """One call for every format that a model in hand can be written in."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import pyarrow as pa
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats import mapped, model_folder
 from sparkw2v.formats.exchange import writing
 from sparkw2v.formats.folder import Folder, Location
-from sparkw2v.word2vec.blocks import blocks_of
+from sparkw2v.formats.parts import PartWriter, write_here
+from sparkw2v.word2vec.blocks import BlockMatrix, blocks_of
 from sparkw2v.word2vec.model import Embedding
 
 OUR_FORMAT = "sparkw2v"
@@ -22,12 +27,16 @@ def export(
     replace_spaces: str | None,
     open_folder: Callable[[Location], Folder],
     estimator: dict[str, Any] | None = None,
+    write_parts: PartWriter = write_here,
 ) -> None:
     words = model.vocabulary.words
     rows = writing.Rows(
-        *model.vectors.shape,
+        len(words),
+        model.vectors.shape[1],
         lambda: ((words.slice(at, len(block)), block) for at, block in blocks_of(model.vectors)),
     )
+    if isinstance(model.vectors, BlockMatrix):
+        rows = _StoredRows(rows.words, rows.size, rows.blocks, words, model.vectors, write_parts)
     if format in writing.FILE_FORMATS:
         writing.write_vector_file(rows, path, format, overwrite, replace_spaces)
     elif format in writing.FOLDER_FORMATS:
@@ -37,6 +46,27 @@ def export(
     elif format == OUR_FORMAT:
         folder = open_folder(path)
         model_folder.check_destination(folder, overwrite, "pass overwrite=True")
-        model_folder.save(model, folder, estimator)
+        model_folder.save(model, folder, estimator, write_parts)
     else:
         raise InputError(f"cannot write the format {format!r}; choose {', '.join(EXPORT_FORMATS)}")
+
+
+@dataclass(frozen=True)
+class _StoredRows(writing.Rows):
+    """Each block of the matrix becomes a part, wherever `write` does its work."""
+
+    listed: pa.Array
+    matrix: BlockMatrix
+    write: PartWriter
+
+    def write_parts(
+        self, folder: Folder, file_of: Callable[[int], str], part: writing.MakePart
+    ) -> None:
+        files = [file_of(number) for number in range(len(self.matrix.edges) - 1)]
+        self.write(folder, files, partial(_block_part, self.listed, self.matrix, part))
+
+
+def _block_part(
+    words: pa.Array, matrix: BlockMatrix, part: writing.MakePart, number: int
+) -> pa.Table:
+    return part(words[slice(*matrix.edges[number : number + 2])], matrix.block(number))

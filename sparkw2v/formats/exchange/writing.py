@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ _LINE_VALUES, _PART_VALUES = 1 << 18, 1 << 24
 _PART_NAME = re.compile(r"\.?(part-\d+.*|_SUCCESS(\.crc)?)")
 _HOW_TO_OVERWRITE = "pass overwrite=True"
 
+MakePart = Callable[[pa.Array, Floats], pa.Table]
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -41,6 +44,10 @@ class Rows:
     @classmethod
     def of(cls, words: pa.Array, matrix: Floats) -> "Rows":
         return cls(len(words), matrix.shape[1], lambda: iter([(words, matrix)]))
+
+    def write_parts(self, folder: Folder, file_of: Callable[[int], str], part: MakePart) -> None:
+        for number, block in enumerate(_slices(self, _PART_VALUES)):
+            folder.write(file_of(number), as_parquet(part(*block)))
 
 
 def check_file_destination(path: Location, overwrite: bool, how_to_overwrite: str) -> None:
@@ -91,14 +98,13 @@ def write_vector_folder(
     check_destination(folder, overwrite, _HOW_TO_OVERWRITE)
     existed, old = folder.exists(), _old_parts(folder, format)
     tag, new = uuid.uuid4().hex[:12], []
+
+    def new_file(number: int) -> str:
+        new.append(f"{'data/' if metadata else ''}part-{number:05d}-{tag}.parquet")
+        return new[-1]
+
     try:
-        for number, (words, vectors) in enumerate(_slices(rows, _PART_VALUES)):
-            if metadata or not pa.types.is_integer(words.type):
-                words = words.cast(pa.string())
-            new.append(f"{'data/' if metadata else ''}part-{number:05d}-{tag}.parquet")
-            folder.write(
-                new[-1], as_parquet(pa.table({"word": words, "vector": as_lists(vectors)}))
-            )
+        rows.write_parts(folder, new_file, partial(_part, words_as_text=bool(metadata)))
         if metadata:
             new.append(f"metadata/part-00000-{tag}.txt")
             folder.write(new[-1], metadata)
@@ -109,6 +115,12 @@ def write_vector_folder(
         raise
     for name in old:
         folder.remove(name)
+
+
+def _part(words: pa.Array, vectors: Floats, words_as_text: bool) -> pa.Table:
+    if words_as_text or not pa.types.is_integer(words.type):
+        words = pa.concat_arrays([words]).cast(pa.string())
+    return pa.table({"word": words, "vector": as_lists(vectors)})
 
 
 def _check_format(format: str, choices: tuple[str, ...]) -> None:

@@ -118,6 +118,35 @@ typedef struct {
     int32_t row;
 } w2v_match;
 
+/* A row's usage over the last few frames. */
+typedef struct {
+    uint32_t row, frame;
+    float usage;
+} w2v_recent;
+#define W2V_RECENT_ROWS (1 << 18)
+
+/* Some columns of every row of a model. */
+typedef struct {
+    float *weights; /* [rows][stride] */
+    int64_t stride, columns;
+    float tolerance;    /* of a row's usage times the mean square length of the rows opposite */
+    int32_t threads;    /* that apply frames at once */
+    w2v_recent *recent; /* [W2V_RECENT_ROWS]; needed only with several threads */
+    uint32_t frames;    /* applied so far */
+} w2v_shard;
+
+/* Floats after a frame's dot products: the mean square lengths of inputs and outputs, and zeros. */
+#define W2V_FRAME_TRAILER 8
+typedef struct w2v_frame w2v_frame;
+
+W2V_EXPORT w2v_frame *w2v_new_frame(void);
+W2V_EXPORT void w2v_free_frame(w2v_frame *frame);
+/* Replaces what the frame held. Tallies all but the loss. */
+W2V_EXPORT w2v_status w2v_plan_frame(const w2v_objective *objective, const w2v_text *text,
+                                     w2v_frame *frame, w2v_tally *tally);
+/* How many floats its scores take, trailer included. */
+W2V_EXPORT int64_t w2v_frame_dots(const w2v_frame *frame);
+
 /* The rest exists once per instruction set, as w2v_train_avx2 and so on. */
 #ifdef W2V_ISA
 #define W2V_JOIN_(name, isa) name##_##isa
@@ -143,6 +172,12 @@ W2V_EXPORT w2v_status W2V_PER_ISA(w2v_damp)(float *sums, const float *usage, con
                                             int64_t count, int64_t size, int64_t stride,
                                             const float *basis, const float *inverse,
                                             const float *curvatures);
+
+/* Writes the shard's part of the frame's dot products; then takes their sums over all shards. */
+W2V_EXPORT w2v_status W2V_PER_ISA(w2v_score_frame)(const w2v_frame *frame, const w2v_shard *shard,
+                                                   float *dots);
+W2V_EXPORT w2v_status W2V_PER_ISA(w2v_apply_frame)(const w2v_frame *frame, w2v_shard *shard,
+                                                   const float *dots, w2v_tally *tally);
 
 /* Adds to sums[bag] the rows of the block that ids[bounds[bag]] to ids[bounds[bag + 1]] name. */
 W2V_EXPORT void W2V_PER_ISA(w2v_sum_rows)(const w2v_block *block, const int32_t *ids,

@@ -132,7 +132,7 @@ INLINE void plan_sentence(planner *p, const uint32_t *words, uint32_t *inputs, i
     const w2v_objective *objective = &p->objective;
     for (int64_t i = 0; i < length; i++) {
         if (objective->parents) __builtin_prefetch(objective->parents + words[i]);
-        if (objective->negatives)
+        if (objective->negatives && p->slots)
             __builtin_prefetch(p->slots + objective->negative_offset + words[i]);
         inputs[i] = slot_of(p->replica, p->slots, words[i]);
     }

@@ -29,6 +29,7 @@ static __attribute__((noinline)) uint32_t copy_row(w2v_replica *replica, int64_t
 }
 
 static inline uint32_t slot_of(w2v_replica *replica, const uint32_t *slots, int64_t row) {
+    if (!slots) return (uint32_t)row; /* a shard trains its rows in place */
     uint32_t slot = __atomic_load_n(&slots[row], __ATOMIC_ACQUIRE);
     if (__builtin_expect(slot == 0 || slot == SLOT_BEING_COPIED, 0)) return copy_row(replica, row);
     return slot;

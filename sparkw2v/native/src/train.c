@@ -6,8 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "plan.h"
-#include "simd.h"
+#include "scoring.h"
 
 #define LINE W2V_ROW_ALIGNMENT
 
@@ -26,59 +25,7 @@ typedef struct {
     float hidden_usage;
 } workspace;
 
-/* A sum of logarithms, kept as a product so that a whole batch takes one log per lane. */
-typedef struct {
-    vec mantissa;
-    ivec exponent;
-} log_sum;
-
-INLINE void add_log(log_sum *sum, vec factor) {
-    ivec bits = (ivec)(sum->mantissa * factor);
-    sum->exponent += (bits >> 23) - 127;
-    sum->mantissa = (vec)((bits & 0x007FFFFF) | 0x3F800000);
-}
-
-INLINE double total_log(const log_sum *sum) {
-    double product = 1, exponent = 0;
-    for (int i = 0; i < LANES; i++) {
-        product *= sum->mantissa[i];
-        exponent += sum->exponent[i];
-    }
-    return log(product) + exponent * 0.6931471805599453;
-}
-
 INLINE float *row_at(const workspace *w, uint32_t slot) { return w->copies + slot * w->stride; }
-
-/* The scores of input `a`, and of `b` when `pair`, against n outputs. */
-INLINE void score(const float *a, const float *b, int pair, float *const *outputs, int n,
-                  int64_t width, float *scores) {
-    vec by_a[TILE_OUTPUTS] = {0}, by_b[TILE_OUTPUTS] = {0};
-    int64_t d = 0;
-    do {
-        vec xa = load(a + d), xb = load(b + d);
-        UNROLLED_FOR (int j = 0; j < n; j++) {
-            vec o = pair ? load_once(outputs[j] + d) : load(outputs[j] + d);
-            by_a[j] += xa * o;
-            if (pair) by_b[j] += xb * o;
-        }
-    } while ((d += LANES) < width);
-    sum_lanes(by_a, by_b, scores);
-}
-
-/* Replaces the scores of m inputs by their g. */
-INLINE void scores_to_steps(const w2v_tile *tile, int m, float *scores, log_sum *loss) {
-    for (int at = 0; at < m * TILE_PITCH; at += LANES) {
-        vec sign = repeat_eight(tile->signs, at);
-#if LANES > TILE_PITCH
-        /* A vector holds two inputs' scores, and the last may have only one. */
-        const ivec input_of_lane = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
-        sign = (vec)((ivec)sign & (input_of_lane < m - at / TILE_PITCH));
-#endif
-        vec odds = decay(sign * load(scores + at)) * magnitude(sign);
-        add_log(loss, 1 + odds);
-        store(scores + at, tile->rate * sign * odds / (1 + odds));
-    }
-}
 
 /* Vectors of each row that `descend` works on at once: as many as the registers hold. */
 #if defined(W2V_ISA_avx512) || defined(W2V_ISA_neon)
@@ -152,17 +99,9 @@ INLINE void prefetch_input(const workspace *w, const w2v_tile *later) {
 }
 
 INLINE void tally_usage(workspace *w, const w2v_tile *tile, int m, int n, const float *steps) {
-    typedef float quad __attribute__((vector_size(16)));
-    typedef int32_t iquad __attribute__((vector_size(16)));
     quad by_output[2] = {0};
-    for (int i = 0; i < m; i++) {
-        quad sizes[2];
-        memcpy(sizes, steps + i * TILE_PITCH, sizeof sizes);
-        UNROLLED_FOR (int half = 0; half < 2; half++)
-            by_output[half] += sizes[half] = (quad)((iquad)sizes[half] & INT32_MAX);
-        quad both = sizes[0] + sizes[1];
-        w->usage[tile_input(tile, i)] += 0.5f * ((both[0] + both[2]) + (both[1] + both[3]));
-    }
+    for (int i = 0; i < m; i++)
+        w->usage[tile_input(tile, i)] += add_usage(steps + i * TILE_PITCH, by_output);
     UNROLLED_FOR (int j = 0; j < n; j++)
         w->usage[tile->outputs[j]] += 0.5f * tile->paces[j] * by_output[j / 4][j % 4];
 }
@@ -177,7 +116,7 @@ INLINE void skipgram_tile(workspace *w, const w2v_tile *tile, int n, log_sum *lo
         inputs[i + 1] = row_at(w, tile_input(tile, i + (i + 1 < m)));
         score(inputs[i], inputs[i + 1], 1, outputs, n, w->width, steps + i * TILE_PITCH);
     }
-    scores_to_steps(tile, m, steps, loss);
+    scores_to_steps(tile->signs, tile->rate, m, steps, loss);
     if (!w->learn) return;
     descend(w, inputs, NULL, m, outputs, n, steps, tile);
     tally_usage(w, tile, m, n, steps);
@@ -234,7 +173,7 @@ INLINE void cbow_tile(workspace *w, const w2v_tile *tile, int n, log_sum *loss) 
     _Alignas(64) float steps[2 * TILE_PITCH];
     UNROLLED_FOR (int j = 0; j < n; j++) outputs[j] = row_at(w, tile->outputs[j]);
     score(w->hidden, w->hidden, 0, outputs, n, w->width, steps);
-    scores_to_steps(tile, 1, steps, loss);
+    scores_to_steps(tile->signs, tile->rate, 1, steps, loss);
     if (!w->learn) return;
     descend(w, &w->hidden, w->correction, 1, outputs, n, steps, tile);
     UNROLLED_FOR (int j = 0; j < n; j++) {
@@ -242,17 +181,6 @@ INLINE void cbow_tile(workspace *w, const w2v_tile *tile, int n, log_sum *loss) 
         w->hidden_usage += 0.5f * fabsf(steps[j]);
     }
 }
-
-/* A constant number of outputs lets the compiler keep them in registers. */
-#define WITH_OUTPUT_COUNT(work, w, tile, loss)                                                     \
-    switch ((tile)->output_count) {                                                                \
-    case 1: work(w, tile, 1, loss); break;                                                         \
-    case 2: work(w, tile, 2, loss); break;                                                         \
-    case 3: work(w, tile, 3, loss); break;                                                         \
-    case 4: work(w, tile, 4, loss); break;                                                         \
-    case 5: work(w, tile, 5, loss); break;                                                         \
-    default: work(w, tile, TILE_OUTPUTS, loss);                                                    \
-    }
 
 /* Undoing a step costs frozen rows a copy, and other fits nothing. */
 static void put_back_frozen(const uint8_t *frozen, const w2v_replica *replica,

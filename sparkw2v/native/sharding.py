@@ -1,0 +1,80 @@
+"""The kernel of a column shard: plan a frame, score it, and apply the summed scores."""
+
+import ctypes as c
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.native import library as abi
+from sparkw2v.native.matrices import Floats, stride_of
+from sparkw2v.native.training import Objective, text_struct
+
+TRAILER = 8
+"""Floats after a frame's dot products. The first two are the mean square lengths of its inputs
+and of its outputs."""
+
+
+_RECENT_ROWS = 1 << 18
+
+
+class Shard:
+    def __init__(
+        self,
+        objective: Objective,
+        weights: Floats,
+        columns: int,
+        tolerance: float,
+        threads: int = 1,
+    ) -> None:
+        """A row's steps in a frame are scaled down until its usage, times the mean square length
+        of the rows opposite, is within the tolerance."""
+        self.objective, self.weights, self.columns = objective, weights, columns
+        shape = objective.rows, stride_of(columns)
+        self._objective = objective.checked()
+        self._recent = np.zeros((_RECENT_ROWS, 3), np.uint32)
+        self._struct = abi.ShardStruct(
+            abi.address(weights, np.float32, shape, written=True),
+            *(shape[1], columns, tolerance, threads),
+            self._recent.ctypes.data,
+        )
+
+
+class Frame:
+    """Reusable, by one thread at a time."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard, self._library = shard, abi.library()
+        self._handle = c.c_void_p(self._library.w2v_new_frame())
+        self._tally = abi.TallyStruct()
+        if not self._handle:
+            raise MemoryError
+
+    def __del__(self) -> None:
+        if self._handle:
+            self._library.w2v_free_frame(self._handle)
+
+    def score(
+        self,
+        tokens: NDArray[np.int32],
+        lengths: NDArray[np.int64],
+        stream: int,
+        first_rate: float,
+        last_rate: float,
+    ) -> Floats:
+        """This shard's part of the frame's dot products and trailer."""
+        text, self._tally = (
+            text_struct(tokens, lengths, stream, first_rate, last_rate),
+            abi.TallyStruct(),
+        )
+        shard = self._shard
+        abi.check(self._library.w2v_plan_frame(shard._objective, text, self._handle, self._tally))
+        dots = np.empty(self._library.w2v_frame_dots(self._handle), np.float32)
+        abi.check(abi.function("score_frame")(self._handle, shard._struct, dots.ctypes.data))
+        return dots
+
+    def apply(self, dots: Floats) -> tuple[float, int, int, int]:
+        """Takes the sum of all shards' `score`. Returns what `Trainer.train` does."""
+        tally, count = self._tally, self._library.w2v_frame_dots(self._handle)
+        summed = abi.address(dots, np.float32, (count,))
+        abi.check(abi.function("apply_frame")(self._handle, self._shard._struct, summed, tally))
+        return tally.loss, tally.examples, tally.predictions, tally.kept

@@ -1,0 +1,122 @@
+"""Adds up every shard's part of each numbered frame. Shard n mod S adds frame n."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sparkw2v.errors import Sparkw2vError
+from sparkw2v.native.matrices import Floats
+
+SECRET_BYTES = 32
+WAIT_SECONDS = 2.0
+"""How long an adder holds a call before it tells the caller to ask again."""
+
+
+class PeerError(Sparkw2vError):
+    """Another shard is gone or silent. The stage may be run again."""
+
+
+@dataclass(frozen=True)
+class Secret:
+    """What admits a shard to its peers."""
+
+    value: bytes = field(default_factory=lambda: os.urandom(SECRET_BYTES), repr=False)
+
+
+@dataclass(frozen=True)
+class Part:
+    frame: int
+    shard: int
+    oldest_awaited: int
+    """The sender has the sums of all frames before this one."""
+    values: Floats
+
+
+Send = Callable[[Part], Floats | None]
+"""Hands a part to an adder. None says that there is no sum yet, or that the reply was lost."""
+
+
+class Adder:
+    """A part may come any number of times. The first counts, and all get the same sum."""
+
+    def __init__(self, shards: int) -> None:
+        self._changed = threading.Condition()
+        self._parts: dict[int, dict[int, Floats]] = {}
+        self._sums: dict[int, Floats] = {}
+        self._oldest_awaited = [0] * shards
+        self._closed = False
+
+    def add(self, part: Part) -> Floats | None:
+        with self._changed:
+            oldest = self._oldest_awaited
+            oldest[part.shard] = max(oldest[part.shard], part.oldest_awaited)
+            for frame in [frame for frame in self._sums if frame < min(oldest)]:
+                del self._sums[frame]
+            if part.frame < oldest[part.shard]:  # a late copy, which nobody waits for
+                return None
+            if part.frame not in self._sums:
+                self._take(part)
+            self._changed.wait_for(lambda: part.frame in self._sums or self._closed, WAIT_SECONDS)
+            if self._closed and part.frame not in self._sums:
+                raise PeerError("a shard has stopped")
+            return self._sums.get(part.frame)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _take(self, part: Part) -> None:
+        parts = self._parts.setdefault(part.frame, {})
+        parts.setdefault(part.shard, part.values)
+        if len(parts) < len(self._oldest_awaited):
+            return
+        if len({len(values) for values in parts.values()}) > 1:
+            raise PeerError("the shards disagree on a frame; do all have the same sparkw2v?")
+        first, *others = (values for _, values in sorted(self._parts.pop(part.frame).items()))
+        with np.errstate(all="ignore"):  # the shards report divergence
+            self._sums[part.frame] = sum(others, first)  # in the order of the shards
+        self._changed.notify_all()
+
+
+class Sums:
+    """One shard's side of the exchange. All shards must take the same frames in the same order."""
+
+    def __init__(self, shard: int, adders: Sequence[Send], in_flight: int, timeout: float) -> None:
+        self._shard, self._adders, self._timeout = shard, adders, timeout
+        self._pool = ThreadPoolExecutor(in_flight)
+        self._lock = threading.Lock()
+        self._next, self._awaited = 0, set[int]()
+        self._closed = False
+
+    def next_frame(self) -> int:
+        with self._lock:
+            self._awaited.add(frame := self._next)
+            self._next += 1
+        return frame
+
+    def of(self, frame: int, values: Floats) -> Future[Floats]:
+        return self._pool.submit(self._sum, frame, values)
+
+    def close(self) -> None:
+        self._closed = True
+        self._pool.shutdown(wait=False)
+
+    def _sum(self, frame: int, values: Floats) -> Floats:
+        owner, deadline = frame % len(self._adders), time.monotonic() + self._timeout
+        with self._lock:
+            part = Part(frame, self._shard, min(self._awaited), values)
+        while (total := self._adders[owner](part)) is None:
+            if self._closed or time.monotonic() > deadline:
+                raise PeerError(
+                    f"shard {self._shard} waited {self._timeout:g} s for shard {owner} to sum a "
+                    "frame; check that the executors reach each other, or raise shardTimeout"
+                )
+        with self._lock:
+            self._awaited.remove(frame)
+        return total

@@ -1,0 +1,124 @@
+"""Sharded execution on Spark: each shard is a task of one barrier stage."""
+
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as sql
+
+from sparkw2v.errors import InputError
+from sparkw2v.formats.dealt_corpus import DealtCorpus
+from sparkw2v.shards.shard import Job, run_shard
+from sparkw2v.shards.sums import Adder, Secret
+from sparkw2v.spark import cluster, dealing
+from sparkw2v.spark.corpus import SparkCorpus
+from sparkw2v.spark.failures import raised_by_worker
+from sparkw2v.spark.versions import is_connect, placed
+from sparkw2v.spark.worker import settle_in
+from sparkw2v.text.runs import Run
+from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.word2vec.plan import Plan
+from sparkw2v.word2vec.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_ATTEMPTS = 4  # in a row that reach no new checkpoint
+_FILE_TOKENS = 32_000_000
+
+
+def working_path(spark: SparkSession, settings: Settings) -> str:
+    """Refuses at once a fit that could not run."""
+    if is_connect(spark):
+        raise InputError("sharded execution needs a classic Spark session, not Spark Connect")
+    if cluster.allocates_dynamically(spark):
+        raise InputError("shards all run at once, so set spark.dynamicAllocation.enabled=false")
+    _check_slots(spark, settings.num_partitions or 1)
+    if settings.checkpoint_dir:
+        return settings.checkpoint_dir.rstrip("/")
+    if not (settings.scratch_dir or cluster.is_local(spark)):
+        raise InputError(
+            "sharded execution keeps the model in storage; set scratchDir or checkpointDir to a "
+            "folder that all executors reach"
+        )
+    from pyspark import SparkFiles  # a Connect client may lack it
+
+    parent = settings.scratch_dir or f"file://{SparkFiles.getRootDirectory()}"
+    return f"{parent.rstrip('/')}/sparkw2v-{uuid.uuid4().hex}"
+
+
+def _check_slots(spark: SparkSession, shards: int) -> None:
+    if shards > (slots := cluster.task_slots(spark)):
+        raise InputError(
+            f"{shards} shards must run at once, but Spark has {slots} task slot(s); add executors, "
+            "or lower numPartitions or spark.task.cpus"
+        )
+
+
+class SparkShards(dealing.SparkDealer):
+    """See `sparkw2v.shards.fit.ShardEngine`."""
+
+    def __init__(self, corpus: SparkCorpus, path: str) -> None:
+        super().__init__(corpus)
+        self._path, self._tag = path, f"sparkw2v-{uuid.uuid4().hex}"
+        self._cancelled = False
+
+    def check_memory(self, plan: Plan) -> None:
+        _check_slots(self._spark, plan.partitions)  # a checkpoint brings its own number
+        super().check_memory(plan)
+
+    def deal(self, plan: Plan, vocabulary: Vocabulary, resuming: bool) -> dict[int, Run]:
+        """Every shard reads all of the corpus, so it goes to storage, in the order of training."""
+        path = f"{self._path}/{DealtCorpus.FOLDER}"
+        if not resuming:
+            files = min(max(plan.input_tokens // _FILE_TOKENS, self._slots), 10_000)
+            file = sql.expr(f"cast(greatest(turn, 0) * {files} div {plan.deal.turns} as int)")
+            pieces = dealing.pieces_of(self._corpus, vocabulary, plan.deal).withColumn("file", file)
+            ordered = placed(pieces, "file", files).sortWithinPartitions("turn", "position")
+            dealing.write_pieces(ordered.drop("file"), path)
+        self._corpus.uncache()
+        return dealing.samples_of(self._spark.read.schema(dealing.PIECES).parquet(path))
+
+    def run_shards(self, job: Job) -> None:
+        """Spark itself never retries a barrier stage that gives a job's result."""
+        context, shards = self._spark.sparkContext, job.plan.partitions
+        context.addJobTag(self._tag)
+        failures, checkpointed = 0, len(job.folder.state().history)
+        while not self._cancelled:
+            task = partial(_shard_task, job, uuid.uuid4().hex[:12], Secret())
+            try:
+                context.parallelize([], shards).barrier().mapPartitions(task).collect()
+                return
+            except Exception as error:
+                plain, state = raised_by_worker(str(error)), job.folder.state()
+                failures = 1 if len(state.history) > checkpointed else failures + 1
+                checkpointed = len(state.history)
+                if state.finished or self._cancelled:
+                    return
+                if failures == _ATTEMPTS or (plain and "PeerError" not in str(error)):
+                    raise
+            log.warning("a shard failed; starting again after round %d", checkpointed)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._spark.sparkContext.cancelJobsWithTag(self._tag)
+
+
+def _shard_task(job: Job, attempt: str, secret: Secret, _: object) -> Iterator[None]:
+    from pyspark import BarrierTaskContext
+
+    from sparkw2v.shards.flight import Listener, Peer  # only shards load gRPC
+
+    settle_in()
+    context, first_port = BarrierTaskContext.get(), job.plan.settings.shard_port
+    number = context.partitionId()
+    host = context.getTaskInfos()[number].address.rsplit(":", 1)[0]
+    adder = Adder(job.plan.partitions)
+    port = first_port + number if first_port else 0
+    with closing(Listener(adder, secret, host, port)) as listener:
+        addresses = enumerate(context.allGather(listener.address))
+        adders = [adder.add if at == number else Peer(where, secret) for at, where in addresses]
+        run_shard(job, attempt, number, DealtCorpus(job.folder.files).runs, adders)
+    return iter(())
