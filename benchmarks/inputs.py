@@ -32,7 +32,7 @@ def command(line: str, **options: Any) -> dict[str, Any]:
         **options,
     )
     assert job.stdout
-    result = json.loads(job.stdout.read())
+    result: dict[str, Any] = json.loads(job.stdout.read())
     result |= {"peak": os.wait4(job.pid, 0)[2].ru_maxrss * 1024}
     result |= {"wall": time.perf_counter() - started}
     if words[0] == "train":

@@ -1,5 +1,5 @@
-# Sourced by the other scripts, from the repository's root: `use_environment EXTRAS` builds
-# .venv if the sources have changed, and `use_java` finds or fetches a JDK for Spark.
+# Sourced by the other scripts, from the repository's root: `use_environment EXTRAS PIN...`
+# builds .venv if the sources have changed, and `use_java` finds or fetches a JDK for Spark.
 
 fail() {
     echo "$*" >&2
@@ -7,19 +7,22 @@ fail() {
 }
 
 use_environment() {
-    local python="${PYTHON:-python3}" stamp=".venv/installed-${1:-core}"
-    if [ ! -x .venv/bin/pip ]; then
+    local python="${PYTHON:-python3}" venv="${VENV:-.venv}" extras="${1:-}"
+    local stamp="$venv/installed-extras"
+    if [ ! -x "$venv/bin/pip" ]; then
         "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
             fail "sparkw2v needs Python 3.11 or later; name one with PYTHON=python3.12"
-        "$python" -m venv .venv
+        "$python" -m venv "$venv"
     fi
-    export PATH="$PWD/.venv/bin:$PATH"
-    if [ ! -e "$stamp" ] || [ -n "$(find pyproject.toml sparkw2v/native/{src,CMakeLists.txt} -newer "$stamp")" ]; then
+    export PATH="$PWD/$venv/bin:$PATH"
+    if ! grep -qs "^$extras" "$stamp" ||
+        [ -n "$(find pyproject.toml sparkw2v/native/{src,CMakeLists.txt} -newer "$stamp")" ]; then
         command -v "${CC:-cc}" >/dev/null ||
             fail "sparkw2v needs a C compiler: sudo apt install build-essential, or xcode-select --install"
-        echo "Installing into .venv ..." >&2
-        pip install --quiet --no-compile --disable-pip-version-check --editable ".${1:+[$1]}"
-        touch "$stamp"
+        echo "Installing into $venv ..." >&2
+        pip install --quiet --no-compile --disable-pip-version-check \
+            --editable ".${extras:+[$extras]}" "${@:2}"
+        echo "$extras" >"$stamp"
     fi
 }
 

@@ -17,7 +17,6 @@ from sparkw2v.formats.corpus_files import Inputs, describe_files
 from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.parts import (
     check_parts,
-    is_generation,
     new_generation,
     read_manifest,
     read_parts,
@@ -34,14 +33,14 @@ CHUNK_SCHEMA = (
     "tokens binary, known binary, read binary"
 )
 _FORMAT, _VERSION = "sparkw2v encoded corpus", 1
-_PREFIX = "encoded"
+_MARK = "_sparkw2v-encoded"
 _ARRAYS = {"tokens": np.int32, "known": np.int64, "read": np.int64}
 
 
 def holds_encoded_corpus(folder: Folder) -> bool:
     """A half-written one too, which must not be taken for a folder of text."""
     try:
-        return any(is_generation(name, _PREFIX) for name in folder.children())
+        return folder.exists(_MARK)
     except OSError:
         return False
 
@@ -55,7 +54,8 @@ def writing(
     words, counts = vocabulary.words, vocabulary.counts
     manifest = {"format": _FORMAT, "version": _VERSION, **origin}
     manifest |= {"rows": census.rows, "inputTokens": census.tokens, "words": len(words)}
-    with new_generation(folder, _PREFIX, MANIFEST, manifest) as parts:
+    folder.write(_MARK, b"")
+    with new_generation(folder, "encoded", MANIFEST, manifest) as parts:
         manifest["vocabulary"] = parts.write_table(
             "words",
             len(words),

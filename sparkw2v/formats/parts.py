@@ -110,12 +110,8 @@ def new_generation(
         raise
     folder.write(name, text)
     for child in folder.children():
-        if child != generation.name and is_generation(child, prefix):
+        if child != generation.name and re.fullmatch(prefix + _GENERATION, child):
             folder.remove(child)
-
-
-def is_generation(name: str, prefix: str) -> bool:
-    return re.fullmatch(prefix + _GENERATION, name) is not None
 
 
 def read_manifest(folder: Folder, name: str, kind: str, version: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The working folder of a sharded fit: its tables, and each shard's columns. See docs/formats.md."""
+"""The working folder of a sharded fit: its tables and each shard's columns. See docs/formats.md."""
 
 import json
 from dataclasses import asdict, dataclass, field, replace

@@ -9,7 +9,6 @@ from pyspark import keyword_only
 from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, MLWritable, MLWriter
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as sql
 from pyspark.sql.types import BooleanType
 
 from sparkw2v.errors import InputError
@@ -17,12 +16,11 @@ from sparkw2v.formats.given import settings_and_given
 from sparkw2v.formats.vectors import Vectors
 from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.model import Word2VecModel
-from sparkw2v.ml.params import Word2VecParams, check_column, setter
+from sparkw2v.ml.params import Word2VecParams, find_column, setter
 from sparkw2v.ml.persistence import ParamsWriter
 from sparkw2v.spark.corpus import RowsCorpus
 from sparkw2v.spark.fit import fit_on_spark, validation_batches
 from sparkw2v.spark.folder import open_folder
-from sparkw2v.spark.inputs import quoted
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.settings import DECLARED, Settings
 
@@ -144,7 +142,7 @@ class Word2Vec(
         if dataset.isStreaming:
             raise InputError("fit needs a batch DataFrame; only transform takes a stream")
         self._known_only()
-        rows = dataset.select(quoted(self._token_column(dataset))).toDF("tokens")
+        rows = dataset.select(self._token_column(dataset)[0].alias("tokens"))
         settings, given = self._settings_and_given(dataset)
         if self.getValidationIndicatorCol():
             rows, held_out = self._split(dataset)
@@ -167,9 +165,10 @@ class Word2Vec(
 
     def _split(self, dataset: DataFrame) -> tuple[DataFrame, DataFrame]:
         """The rows to train on, and those to validate on."""
-        name = check_column(dataset, self.getValidationIndicatorCol())
-        if not isinstance(dataset.schema[name].dataType, BooleanType):
+        name = self.getValidationIndicatorCol()
+        indicator, kind = find_column(dataset, name)
+        if not isinstance(kind, BooleanType):
             raise InputError(f"the validationIndicatorCol {name!r} must be boolean")
-        held = sql.col(quoted(name)).eqNullSafe(True)
-        tokens = sql.col(quoted(self.getInputCol())).alias("tokens")
+        held = indicator.eqNullSafe(True)
+        tokens = self._token_column(dataset)[0].alias("tokens")
         return dataset.where(~held).select(tokens), dataset.where(held).select(tokens)

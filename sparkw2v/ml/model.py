@@ -8,7 +8,6 @@ from pyspark.ml import Model
 from pyspark.ml.linalg import Vector
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as sql
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats import model_folder
@@ -17,7 +16,7 @@ from sparkw2v.formats.folder import Folder, Location
 from sparkw2v.formats.given import load_either
 from sparkw2v.formats.vectors import Vectors
 from sparkw2v.ml.errors import as_mllib_raises
-from sparkw2v.ml.params import Word2VecParams, check_column, check_new_column
+from sparkw2v.ml.params import Word2VecParams, check_new_column, find_column
 from sparkw2v.ml.persistence import ParamsWriter, saved_params
 from sparkw2v.ml.summary import TrainingSummary
 from sparkw2v.spark.collecting import embedding_from
@@ -112,9 +111,9 @@ class Word2VecModel(Model, Word2VecParams, MLReadable["Word2VecModel"], MLWritab
             return finder.of_vocabulary(spark)
         if queryCol is None and len(queries.columns) != 1:
             raise InputError(f"set queryCol to one of {queries.columns}")
-        name = check_column(queries, queryCol or queries.columns[0])
+        asked = find_column(queries, queryCol or queries.columns[0])
         check_new_column(queries, "neighbours", "rename it")
-        found = finder.of_column(sql.col(quoted(name)), queries.schema[name].dataType)
+        found = finder.of_column(*asked)
         return queries.select("*", found.alias("neighbours"))
 
     @as_mllib_raises()
@@ -164,15 +163,15 @@ class Word2VecModel(Model, Word2VecParams, MLReadable["Word2VecModel"], MLWritab
 
     @as_mllib_raises()
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        name = self._token_column(dataset)
-        given = dataset.select(quoted(name)).schema[0].dataType.simpleString()
+        tokens, kind = self._token_column(dataset)
+        name, given = self.getInputCol(), kind.simpleString()
         if ("string" in given) != self._embedding.vocabulary.is_text:
             raise InputError(
                 f"column {name!r} is {given}, but the model's words are of type "
                 f"{self._served.word_type}; cast the column"
             )
         size = {"ml_attr": {"num_attrs": self._embedding.vectors.shape[1]}}
-        asked = self._served, quoted(name), self._known_only()
+        asked = self._served, tokens, self._known_only()
         if self._embedding.in_storage:
             joined, mean = join_means(dataset, *asked)
             kept = map(quoted, dataset.columns)

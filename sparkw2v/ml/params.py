@@ -5,12 +5,15 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, TypeVar
 
+from pyspark.errors import AnalysisException
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasInputCol, HasOutputCol
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.types import DataType
 
 from sparkw2v.errors import InputError
-from sparkw2v.spark.inputs import holds_tokens
+from sparkw2v.spark.inputs import holds_tokens, quoted
 from sparkw2v.word2vec.settings import DECLARED
 
 Owner = TypeVar("Owner", bound=Params)
@@ -159,25 +162,32 @@ class Word2VecParams(HasInputCol, HasOutputCol):
             raise InputError(f"averageOver must be 'all' or 'known', not {over!r}")
         return bool(over == "known")
 
-    def _token_column(self, dataset: DataFrame) -> str:
-        """The input column's name, once both columns are known to be usable."""
+    def _token_column(self, dataset: DataFrame) -> tuple[Column, DataType]:
+        """The input column and its type, once both columns are known to be usable."""
         if not self.isDefined("inputCol") or self.getInputCol() is None:
             raise InputError("set inputCol to the column that holds the tokens")
-        name = check_column(dataset, self.getInputCol())
-        kind = dataset.schema[name].dataType
+        name = self.getInputCol()
+        column, kind = find_column(dataset, name)
         if not holds_tokens(kind):
             raise InputError(
                 f"column {name!r} is {kind.simpleString()}, but must be array<string>, array<int> "
                 "or array<bigint>; split text first, with Tokenizer or functions.split"
             )
         check_new_column(dataset, self.getOutputCol(), "change outputCol")
-        return name
+        return column, kind
 
 
-def check_column(dataset: DataFrame, name: str) -> str:
-    if name not in dataset.columns:
-        raise InputError(f"the column {name!r} does not exist; the columns are {dataset.columns}")
-    return name
+def find_column(dataset: DataFrame, name: str) -> tuple[Column, DataType]:
+    """One of that very name, or else what Spark takes it for, such as a nested field."""
+    if name in dataset.columns:
+        return sql.col(quoted(name)), dataset.schema[name].dataType
+    try:
+        (field,) = dataset.select(name).schema
+    except (AnalysisException, ValueError):
+        raise InputError(
+            f"the column {name!r} does not exist; the columns are {dataset.columns}"
+        ) from None
+    return sql.col(name), field.dataType
 
 
 def check_new_column(dataset: DataFrame, name: str, fix: str) -> None:

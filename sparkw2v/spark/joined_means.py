@@ -25,7 +25,7 @@ _KEY, _FOUND, _TIMES = "_sparkw2v_key", "_sparkw2v_vectors", "_sparkw2v_times"
 
 
 def join_means(
-    rows: DataFrame, served: Served, tokens: str, known_only: bool
+    rows: DataFrame, served: Served, tokens: Column, known_only: bool
 ) -> tuple[DataFrame, Column]:
     """`rows` with further columns and in another order, and their mean vector as a column."""
     if rows.isStreaming:
@@ -34,11 +34,9 @@ def join_means(
     assert isinstance(matrix, BlockMatrix)
     words = served.words(spark)
     # Equal rows share one key, and no key depends on a row's place, which may change on a retry.
-    key = sql.unhex(sql.sha2(sql.to_json(sql.col(tokens)), 256))
+    key = sql.unhex(sql.sha2(sql.to_json(tokens), 256))
 
-    distinct = rows.select(key.alias("key"), sql.col(tokens).alias("tokens")).dropDuplicates(
-        ["key"]
-    )
+    distinct = rows.select(key.alias("key"), tokens.alias("tokens")).dropDuplicates(["key"])
     each = distinct.select("key", sql.explode("tokens").alias("word")).where("word is not null")
     row = arrow_function(lambda found: pa.array(words.value().ids(found)), IntegerType())("word")
     bags = each.groupBy("key", "word").count().select("key", "count", row.alias("row"))
@@ -54,7 +52,7 @@ def join_means(
 
     # Spark cannot know how large `found` is, and might broadcast it.
     joined = rows.join(found.hint("merge"), key == sql.col(_KEY), "left")
-    present, size = sql.col(tokens).isNotNull(), matrix.shape[1]
+    present, size = tokens.isNotNull(), matrix.shape[1]
     columns = sql.col(_FOUND), sql.col(_TIMES), sql.when(present, sql.size(tokens)).otherwise(0)
     mean = mean_vectors(spark, partial(_sums, size, known_only), size, *columns)
     return joined, sql.when(present, mean)

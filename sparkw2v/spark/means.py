@@ -28,18 +28,18 @@ Sums = tuple[NDArray[np.float64], NDArray[np.int64]]
 _SEPARATOR, _NULL = b"\xff", b"\xfe"  # never part of UTF-8
 
 
-def mean_column(spark: SparkSession, served: Served, tokens: str, known_only: bool) -> Column:
-    """`tokens` is a quoted column name. A null row gives null."""
+def mean_column(spark: SparkSession, served: Served, tokens: Column, known_only: bool) -> Column:
+    """A null row gives null."""
     if served.model.vocabulary.is_text:
         # Spark turns one long value into Arrow several times faster than many short ones.
-        marks = ", ".join(f"cast(X'{mark.hex()}' as string)" for mark in (_SEPARATOR, _NULL))
-        joined = sql.expr(f"cast(array_join({tokens}, {marks}) as binary)")
+        marks = (sql.unhex(sql.lit(mark.hex())).cast("string") for mark in (_SEPARATOR, _NULL))
+        joined = sql.call_function("array_join", tokens, *marks).cast("binary")
         packed = sql.when(sql.size(tokens) > 0, joined)
     else:
         packed = sql.array_compact(tokens)
     vectors = served.matrix(spark, served.model.vectors)
     function = partial(_means, served.words(spark), vectors, known_only)
-    present = sql.col(tokens).isNotNull()
+    present = tokens.isNotNull()
     lengths = sql.when(present, sql.size(tokens)).otherwise(0)
     return sql.when(present, mean_vectors(spark, function, vectors.shape[1], packed, lengths))
 

@@ -59,7 +59,7 @@ class Settings:
     num_partitions: int | None = _setting(
         None,
         int,
-        "replicas trained at once, or shards; automatic: the task slots, or fewer for a small corpus",
+        "replicas or shards; automatic: the task slots, or fewer for a small corpus",
         least=1,
         most=10_000,
     )

@@ -167,6 +167,14 @@ def test_transform_of_every_kind_of_row(spark, fitted):
         fitted.model.transform(result).collect()
 
 
+def test_the_input_column_may_be_nested(fitted, table):
+    rows = table.limit(2).select(sql.struct("tokens").alias("page"), "tokens")
+    if rows.sparkSession.version < "4" and type(fitted.model) is feature.Word2VecModel:
+        pytest.skip("MLlib takes nested fields from Spark 4")
+    nested = fitted.model.copy().setInputCol("page.tokens")
+    assert nested.transform(rows).collect() == fitted.model.transform(rows).collect()
+
+
 def test_ngrams_whose_elements_cannot_be_null_and_no_epochs(library, table):
     pairs = feature.NGram(inputCol="tokens", outputCol="pairs").transform(table)
     pairs = pairs.select(sql.expr("transform(pairs, pair -> coalesce(pair, ''))").alias("pairs"))
