@@ -19,11 +19,13 @@ if(W2V_SANITIZE)
 endif()
 
 add_library(sparkw2v MODULE src/cpu.c src/index.c src/plan.c src/tables.c)
+target_sources(sparkw2v PRIVATE src/topics/rows.c src/topics/sampler.c src/topics/seating.c)
 set_target_properties(sparkw2v PROPERTIES PREFIX lib SUFFIX .so)
 target_link_libraries(sparkw2v PRIVATE m)
 
 function(add_instruction_set isa)
   add_library(${isa} OBJECT src/merge.c src/queries.c src/train.c)
+  target_sources(${isa} PRIVATE src/topics/infer.c src/topics/sweep.c)
   target_compile_definitions(${isa} PRIVATE W2V_ISA=${isa} W2V_ISA_${isa})
   target_compile_options(${isa} PRIVATE ${ARGN})
   target_link_libraries(sparkw2v PRIVATE ${isa})

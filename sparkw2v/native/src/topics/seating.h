@@ -1,0 +1,49 @@
+/* Taking a customer out of a restaurant that knows only its counts. */
+#ifndef W2V_SEATING_H
+#define W2V_SEATING_H
+
+#include <math.h>
+
+#include "abi.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define EXACT_ENTRIES (W2V_EXACT_CUSTOMERS * (W2V_EXACT_CUSTOMERS + 1) / 2)
+
+/* SplitMix64 (Steele, Lea and Flood 2014). */
+INLINE uint64_t next_random(uint64_t *state) {
+    uint64_t z = *state += 0x9E3779B97F4A7C15u;
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;
+    z = (z ^ z >> 27) * 0x94D049BB133111EBu;
+    return z ^ z >> 31;
+}
+
+/* In [0, 1). */
+INLINE double uniform(uint64_t *state) {
+    return (double)(int64_t)(next_random(state) >> 11) * 0x1p-53;
+}
+
+INLINE int64_t below(uint64_t *state, int64_t count) {
+    return (int64_t)((__uint128_t)next_random(state) * (uint64_t)count >> 64);
+}
+
+INLINE double single_chance(const w2v_prior *prior, int64_t customers, int64_t tables) {
+    if (customers <= W2V_EXACT_CUSTOMERS)
+        return prior->singles[customers * (customers - 1) / 2 + tables - 1];
+    double ratio = (double)(tables - 1) / (double)(customers - 1);
+    double at = sqrt(sqrt(ratio)) * W2V_SADDLE_STEPS;
+    const float *near = prior->singles + EXACT_ENTRIES + (int64_t)at;
+    return ratio * (near[0] + (at - (double)(int64_t)at) * (near[1] - near[0]));
+}
+
+/* Whether a customer who leaves takes a table along. Customers of a dish are exchangeable, so
+ * this draws the part of the seating that the counts have forgotten. */
+INLINE int sits_alone(const w2v_prior *prior, int64_t customers, int64_t tables, uint64_t *random) {
+    double u = uniform(random);
+    /* (tables - 1) / (customers - 1) bounds the chance, and saves most of the look-ups. */
+    if (u * (double)(customers - 1) > (double)(tables - 1)) return 0;
+    return u < single_chance(prior, customers, tables);
+}
+
+int64_t count_fresh(const w2v_prior *prior, w2v_total dish, uint64_t *random);
+
+#endif
