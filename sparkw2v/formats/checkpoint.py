@@ -9,9 +9,10 @@ from sparkw2v.errors import InputError
 from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.parts import new_generation, read_manifest, read_matrix, reading
 from sparkw2v.native.matrices import Floats
+from sparkw2v.rules import camel_case
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.rounds import State
-from sparkw2v.word2vec.settings import Settings, camel_case
+from sparkw2v.word2vec.settings import Settings
 
 _MANIFEST = "checkpoint.json"
 _FORMAT, _VERSION = "sparkw2v word2vec checkpoint", 1

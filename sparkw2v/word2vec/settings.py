@@ -1,55 +1,16 @@
 """Every setting, declared once. The Params, the flags and the config keys come from here."""
 
-import math
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from typing import Any
+from dataclasses import dataclass
 
 from sparkw2v.errors import InputError
+from sparkw2v.rules import Checked, declarations
+from sparkw2v.rules import setting as _setting
 
 _INT32 = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Rule:
-    """What a setting accepts."""
-
-    kind: type
-    help: str
-    least: float = -math.inf
-    most: float = math.inf
-    above: float = -math.inf
-    choices: tuple[str, ...] = ()
-
-    @property
-    def expectation(self) -> str:
-        if self.choices:
-            return " or ".join(map(repr, self.choices))
-        if self.kind is int:
-            return f"a whole number from {self.least:,} to {self.most:,}"
-        if self.kind is float:
-            bounds = (("above", self.above), ("at least", self.least), ("at most", self.most))
-            limits = " and ".join(f"{word} {at:g}" for word, at in bounds if math.isfinite(at))
-            return f"a number {limits}" if limits else "a finite number"
-        return "true or false" if self.kind is bool else "text"
-
-    def accepts(self, value: Any) -> bool:
-        if self.kind in (bool, str):
-            return isinstance(value, self.kind) and (not self.choices or value in self.choices)
-        if isinstance(value, bool) or not isinstance(value, Integral if self.kind is int else Real):
-            return False
-        number: Any = value
-        return bool(self.least <= number <= self.most and self.above < number < math.inf)
-
-
-def _setting(default: Any, kind: type, help: str, **limits: Any) -> Any:
-    return field(default=default, metadata={"rule": Rule(kind, help, **limits)})
-
-
-@dataclass(frozen=True)
-class Settings:
+class Settings(Checked):
     """None means automatic, or off. The first eight are MLlib's."""
 
     vector_size: int = _setting(100, int, "dimensions of each vector", least=1, most=65_536)
@@ -165,23 +126,9 @@ class Settings:
     )
 
     def __post_init__(self) -> None:
-        for name, declared in DECLARED.items():
-            value = getattr(self, declared.attribute)
-            if value is None and declared.default is None:
-                continue
-            check_ranges({name: value})
-            object.__setattr__(self, declared.attribute, declared.rule.kind(value))
+        super().__post_init__()
         if not self.uses_tree and not self.negative:
             raise InputError("hs is off and negative is 0, so nothing would train; set one of them")
-
-    @classmethod
-    def from_params(cls, params: Mapping[str, Any]) -> "Settings":
-        for name in params.keys() - DECLARED.keys():
-            raise InputError(f"unknown setting {name!r}")
-        return cls(**{DECLARED[name].attribute: value for name, value in params.items()})
-
-    def to_params(self) -> dict[str, Any]:
-        return {name: getattr(self, declared.attribute) for name, declared in DECLARED.items()}
 
     @property
     def uses_tree(self) -> bool:
@@ -196,7 +143,6 @@ class Settings:
         return self.architecture == "cbow"
 
     def warn_of_idle_settings(self, validating: bool) -> None:
-        """Only a warning, so that a grid search over modes still runs."""
         idle = {
             "negativeExponent": not self.negative and "negative is 0",
             "cbowGradient": not self.cbow and "architecture is skipgram",
@@ -206,31 +152,8 @@ class Settings:
             "merge": self.num_partitions == 1 and "numPartitions is 1",
             "checkpointInterval": not self.checkpoint_dir and "checkpointDir is not set",
         }
-        params = self.to_params()
-        for name, reason in idle.items():
-            if reason and params[name] != DECLARED[name].default:
-                warnings.warn(f"{name} has no effect when {reason}", stacklevel=2)
+        self.warn_of_idle(idle)
 
 
-@dataclass(frozen=True)
-class Declared:
-    attribute: str
-    default: Any
-    rule: Rule
-
-
-def check_ranges(params: Mapping[str, Any]) -> None:
-    for name, value in params.items():
-        if not (rule := DECLARED[name].rule).accepts(value):
-            raise InputError(f"{name} must be {rule.expectation}, not {value!r}")
-
-
-def camel_case(name: str) -> str:
-    first, *rest = name.replace("-", "_").split("_")
-    return first + "".join(part[:1].upper() + part[1:] for part in rest)
-
-
-DECLARED = {
-    camel_case(f.name): Declared(f.name, f.default, f.metadata["rule"]) for f in fields(Settings)
-}
+DECLARED = declarations(Settings)
 """By Param name."""

@@ -23,9 +23,9 @@ from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.model_folder import MANIFEST
 from sparkw2v.formats.parts import open_parquet, reading, stacked
 from sparkw2v.native.matrices import Floats
+from sparkw2v.rules import Rule
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.word2vec.model import Embedding
-from sparkw2v.word2vec.settings import Rule
 
 _CLASS = "org.apache.spark.ml.feature.Word2VecModel"
 _RDD_CLASS = "org.apache.spark.mllib.feature.Word2VecModel"

@@ -1,0 +1,103 @@
+"""How settings are declared: each with its default, its range and its help, in one place."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from numbers import Integral, Real
+from typing import Any, Self
+
+from sparkw2v.errors import InputError
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a setting accepts."""
+
+    kind: type
+    help: str
+    least: float = -math.inf
+    most: float = math.inf
+    above: float = -math.inf
+    choices: tuple[str, ...] = ()
+
+    @property
+    def expectation(self) -> str:
+        if self.choices:
+            return " or ".join(map(repr, self.choices))
+        if self.kind is int:
+            return f"a whole number from {self.least:,} to {self.most:,}"
+        if self.kind is float:
+            bounds = (("above", self.above), ("at least", self.least), ("at most", self.most))
+            limits = " and ".join(f"{word} {at:g}" for word, at in bounds if math.isfinite(at))
+            return f"a number {limits}" if limits else "a finite number"
+        return "true or false" if self.kind is bool else "text"
+
+    def accepts(self, value: Any) -> bool:
+        if self.kind in (bool, str):
+            return isinstance(value, self.kind) and (not self.choices or value in self.choices)
+        if isinstance(value, bool) or not isinstance(value, Integral if self.kind is int else Real):
+            return False
+        number: Any = value
+        return bool(self.least <= number <= self.most and self.above < number < math.inf)
+
+
+def setting(default: Any, kind: type, help: str, **limits: Any) -> Any:
+    return field(default=default, metadata={"rule": Rule(kind, help, **limits)})
+
+
+@dataclass(frozen=True)
+class Declared:
+    attribute: str
+    default: Any
+    rule: Rule
+
+
+def check_ranges(params: Mapping[str, Any]) -> None:
+    for name, value in params.items():
+        if not (rule := DECLARED[name].rule).accepts(value):
+            raise InputError(f"{name} must be {rule.expectation}, not {value!r}")
+
+
+def camel_case(name: str) -> str:
+    first, *rest = name.replace("-", "_").split("_")
+    return first + "".join(part[:1].upper() + part[1:] for part in rest)
+
+
+@cache
+def declarations(kind: type) -> dict[str, Declared]:
+    """By Param name."""
+    return {
+        camel_case(f.name): Declared(f.name, f.default, f.metadata["rule"]) for f in fields(kind)
+    }
+
+
+class Checked:
+    """The base of a frozen dataclass whose fields all come from `setting`."""
+
+    def __post_init__(self) -> None:
+        for name, declared in declarations(type(self)).items():
+            value = getattr(self, declared.attribute)
+            if value is None and declared.default is None:
+                continue
+            if not declared.rule.accepts(value):
+                raise InputError(f"{name} must be {declared.rule.expectation}, not {value!r}")
+            object.__setattr__(self, declared.attribute, declared.rule.kind(value))
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, Any]) -> Self:
+        declared = declarations(cls)
+        for name in params.keys() - declared.keys():
+            raise InputError(f"unknown setting {name!r}")
+        return cls(**{declared[name].attribute: value for name, value in params.items()})
+
+    def to_params(self) -> dict[str, Any]:
+        return {name: getattr(self, d.attribute) for name, d in declarations(type(self)).items()}
+
+    def warn_of_idle(self, reasons: Mapping[str, str | bool]) -> None:
+        """Only a warning, so that a grid search over modes still runs."""
+        params, declared = self.to_params(), declarations(type(self))
+        for name, reason in reasons.items():
+            if reason and params[name] != declared[name].default:
+                warnings.warn(f"{name} has no effect when {reason}", stacklevel=3)
