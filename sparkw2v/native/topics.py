@@ -1,0 +1,264 @@
+"""The Gibbs sampler for topics. The structures mirror src/topics/abi.h."""
+
+import ctypes as c
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from sparkw2v.native.library import address, check, instruction_set, library
+
+MAX_LEVELS, MAX_TOPICS = 8, 0x7FFF
+OPENER, UNSEATED = 0x8000, 0xFFFF
+EXACT_CUSTOMERS, _SADDLE_STEPS = 1024, 1024
+
+Totals = NDArray[np.int64]
+"""The last axis is (customers, tables)."""
+
+
+class Prior(NamedTuple):
+    discount: float
+    strength: float
+
+
+class Priors(NamedTuple):
+    documents: Prior
+    shared: Prior | None
+    """None gives documents a uniform base."""
+    words: tuple[Prior, ...]
+    """For each level of terms."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The words, and then each level of coarser terms, numbered as rows."""
+
+    starts: tuple[int, ...]
+    """Each level's first row, and then the number of rows."""
+    parents: NDArray[np.int32]
+    """A row of the next level; at the last, the number of rows."""
+    siblings: NDArray[np.int32]
+    shared: bool
+    """Whether siblings' shares of their parent are learnt, or equal."""
+
+    @property
+    def levels(self) -> list[slice]:
+        return list(map(slice, self.starts, self.starts[1:]))
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+
+@dataclass(frozen=True)
+class Counts:
+    cells: csr_array
+    """Terms by topics, holding customers << 32 | tables, so that changes can be added."""
+    totals: Totals
+    """By level and topic. The shared process comes after the levels."""
+
+
+@dataclass(frozen=True)
+class Documents:
+    tokens: NDArray[np.int32]
+    bounds: NDArray[np.int64]
+    demand: NDArray[np.int64]
+    """How many tokens each term stands for."""
+
+    @classmethod
+    def of(cls, tokens: NDArray[np.int32], lengths: NDArray[np.int64], terms: Terms) -> "Documents":
+        demand = np.bincount(tokens, minlength=len(terms) + 1)
+        if demand[terms.starts[1] :].any() or lengths.sum() != len(tokens) or (lengths < 0).any():
+            raise ValueError("the tokens do not fit the vocabulary, or the lengths of documents")
+        for level in terms.levels:
+            np.add.at(demand, terms.parents[level], demand[level].copy())
+        return cls(tokens, np.concatenate([[0], np.cumsum(lengths)]), demand[:-1])
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+
+class Pass(NamedTuple):
+    """How to make one sweep."""
+
+    stream: int
+    active: int
+    """Words from this row on are left out."""
+    score_every: int = 1
+    scatter: bool = False
+    """Give unseated tokens a topic at random."""
+    tally: bool = False
+    """Gather what the documents' prior is resampled from."""
+
+
+class Swept(NamedTuple):
+    counts: Counts
+    labels: NDArray[np.uint16]
+    documents: Totals
+    fresh: int
+    likelihood: float
+    scored: int
+
+
+def sweep(
+    terms: Terms,
+    counts: Counts,
+    priors: Priors,
+    documents: Documents,
+    labels: NDArray[np.uint16],
+    how: Pass,
+) -> Swept:
+    """Changes none of its arguments. `counts` must include what `labels` say."""
+    totals, labels, shape = counts.totals.copy(), labels.copy(), counts.cells.shape
+    model = _ModelStruct(terms, Counts(counts.cells, totals), priors)
+    room = int(np.minimum(np.diff(counts.cells.indptr) + documents.demand, shape[1]).sum())
+    starts = np.empty(len(terms) + 1, np.int64)
+    topics, values = np.empty(room, np.int32), np.empty(room, np.int64)
+    sizes = np.empty((len(documents) if how.tally else 0, 2), np.int64)
+    run = _SweepStruct(how.stream, how.active, max(how.score_every, 1), how.scatter)
+    run.labels = address(labels, np.uint16, documents.tokens.shape)
+    run.documents = sizes.ctypes.data if how.tally else None
+    after = _CellsStruct(starts.ctypes.data, topics.ctypes.data, values.ctypes.data)
+    check(_function("sweep", instruction_set())(model, _struct(documents, terms), run, after))
+    cells = csr_array((values[: starts[-1]], topics[: starts[-1]], starts), shape)
+    return Swept(Counts(cells, totals), labels, sizes, run.fresh, run.likelihood, run.scored)
+
+
+def infer(
+    terms: Terms,
+    counts: Counts,
+    priors: Priors,
+    documents: Documents,
+    sweeps: int,
+    streams: NDArray[np.uint64],
+) -> NDArray[np.float64]:
+    mixtures = np.zeros((len(documents), counts.cells.shape[1]))
+    check(
+        _function("infer", instruction_set())(
+            _ModelStruct(terms, counts, priors),
+            _struct(documents, terms),
+            max(sweeps, 1),
+            address(streams, np.uint64, (len(documents),)),
+            mixtures.ctypes.data,
+        )
+    )
+    return mixtures
+
+
+def single_chances(discount: float, dishes: Totals) -> NDArray[np.float64]:
+    """For each dish, the chance that a given customer sits alone."""
+    chances, singles = np.empty(len(dishes)), _singles(discount)
+    prior = _PriorStruct(discount, 0, singles.ctypes.data)
+    _seating().w2v_single_chances(prior, _legal(dishes), len(dishes), chances.ctypes.data)
+    return chances
+
+
+def count_fresh(discount: float, dishes: Totals, stream: int) -> int:
+    """Draws the dishes' seatings. Their likelihood has this power of (1 - discount)."""
+    singles = _singles(discount)
+    prior = _PriorStruct(discount, 0, singles.ctypes.data)
+    return int(_seating().w2v_count_fresh(prior, _legal(dishes), len(dishes), stream))
+
+
+def _legal(dishes: Totals) -> int:
+    if not ((dishes[:, 1] >= 1) & (dishes[:, 1] <= dishes[:, 0])).all():
+        raise ValueError("a dish needs from one table to as many as it has customers")
+    return address(dishes, np.int64, (len(dishes), 2))
+
+
+@lru_cache(maxsize=MAX_LEVELS + 2)
+def _singles(discount: float) -> NDArray[np.float32]:
+    singles = np.empty(EXACT_CUSTOMERS * (EXACT_CUSTOMERS + 1) // 2 + _SADDLE_STEPS + 2, np.float32)
+    _seating().w2v_tabulate_singles(discount, singles.ctypes.data)
+    return singles
+
+
+_BUFFER, _COUNT = c.c_void_p, c.c_int64
+
+
+class _PriorStruct(c.Structure):
+    _fields_ = (("discount", c.c_double), ("strength", c.c_double), ("singles", _BUFFER))
+
+
+class _CellsStruct(c.Structure):
+    _fields_ = tuple((name, _BUFFER) for name in ("starts", "topics", "counts"))
+
+
+class _ModelStruct(c.Structure):
+    _fields_ = (
+        *((name, _COUNT) for name in ("topics", "levels", "rows")),
+        *((name, _BUFFER) for name in ("parents", "siblings")),
+        ("cells", _CellsStruct),
+        ("totals", _BUFFER),
+        *((name, c.c_int32) for name in ("shared_topics", "shared_words")),
+        *((name, _PriorStruct) for name in ("documents", "shared")),
+        ("words", _PriorStruct * MAX_LEVELS),
+    )
+
+    def __init__(self, terms: Terms, counts: Counts, priors: Priors) -> None:
+        cells, rows, levels = counts.cells, len(terms), len(terms.levels)
+        starts = cells.indptr.astype(np.int64, copy=False)
+        topics = cells.indices.astype(np.int32, copy=False)
+        every = [priors.documents, priors.shared or priors.documents, *priors.words]
+        tables = [_singles(prior.discount) for prior in every]
+        self._alive = (starts, topics, tables)
+        documents, shared, *words = (
+            _PriorStruct(*prior, table.ctypes.data)
+            for prior, table in zip(every, tables, strict=True)
+        )
+        super().__init__(
+            *(cells.shape[1], levels, rows),
+            address(terms.parents, np.int32, (rows,)),
+            address(terms.siblings, np.int32, (rows,)),
+            _CellsStruct(
+                address(starts, np.int64, (rows + 1,)),
+                address(topics, np.int32, (cells.nnz,)),
+                address(cells.data, np.int64, (cells.nnz,)),
+            ),
+            address(counts.totals, np.int64, (len(words) + 1, cells.shape[1], 2)),
+            *(priors.shared is not None, terms.shared, documents, shared, tuple(words)),
+        )
+
+
+class _DocumentsStruct(c.Structure):
+    _fields_ = (("tokens", _BUFFER), ("bounds", _BUFFER), ("count", _COUNT), ("demand", _BUFFER))
+
+
+class _SweepStruct(c.Structure):
+    _fields_ = (
+        *(("stream", c.c_uint64), ("active", _COUNT), ("score_every", _COUNT)),
+        *(("scatter", c.c_int32), ("labels", _BUFFER), ("documents", _BUFFER)),
+        *(("fresh", _COUNT), ("likelihood", c.c_double), ("scored", _COUNT)),
+    )
+
+
+def _struct(documents: Documents, terms: Terms) -> _DocumentsStruct:
+    return _DocumentsStruct(
+        address(documents.tokens, np.int32, (documents.bounds[-1],)),
+        address(documents.bounds, np.int64, (len(documents) + 1,)),
+        len(documents),
+        address(documents.demand, np.int64, (len(terms),)),
+    )
+
+
+@cache
+def _function(name: str, isa: str) -> Any:
+    found = getattr(library(), f"w2v_{name}_topics_{isa}")
+    rest = {
+        "sweep": [c.POINTER(_SweepStruct), c.POINTER(_CellsStruct)],
+        "infer": [_COUNT, _BUFFER, _BUFFER],
+    }
+    found.argtypes = [c.POINTER(_ModelStruct), c.POINTER(_DocumentsStruct), *rest[name]]
+    return found
+
+
+@cache
+def _seating() -> c.CDLL:
+    loaded, dishes = library(), [c.POINTER(_PriorStruct), _BUFFER, _COUNT]
+    loaded.w2v_tabulate_singles.argtypes = [c.c_double, _BUFFER]
+    loaded.w2v_single_chances.argtypes = [*dishes, _BUFFER]
+    loaded.w2v_count_fresh.argtypes = [*dishes, c.c_uint64]
+    loaded.w2v_count_fresh.restype = _COUNT
+    return loaded

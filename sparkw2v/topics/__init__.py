@@ -1,0 +1,1 @@
+"""The Pitman-Yor topic model and its fit. Nothing here knows of Spark."""

@@ -1,0 +1,61 @@
+"""Deals documents to partitions by the seed and their row, however the input was split."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.text.encoded import Encoded
+from sparkw2v.text.hashing import scrambled, stream
+
+
+class Hand(NamedTuple):
+    """Some documents, none of them empty, in the order of the input."""
+
+    rows: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+    tokens: NDArray[np.int32]
+
+    @classmethod
+    def joined(cls, hands: Sequence["Hand"]) -> "Hand":
+        nothing = cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32))
+        ordered = [nothing, *sorted(hands, key=lambda hand: int(hand.rows[0]))]
+        return cls(*map(np.concatenate, zip(*ordered, strict=True)))
+
+
+@dataclass(frozen=True)
+class Deal:
+    partitions: int
+    seed: int
+    most_tokens: int | None
+    """In one document."""
+
+    def hands(self, chunk: Encoded) -> Iterator[tuple[int, Hand]]:
+        used = np.flatnonzero(chunk.known)
+        rows, lengths, tokens = used + chunk.first_row, chunk.known[used], chunk.tokens
+        keys = scrambled(rows.astype(np.uint64) + np.uint64(stream(self.seed)))
+        if self.most_tokens and (lengths > self.most_tokens).any():
+            tokens = tokens[_sample(keys, lengths, self.most_tokens)]
+            lengths = np.minimum(lengths, self.most_tokens)
+        owners = (keys % np.uint64(self.partitions)).astype(np.uint16)
+        tokens = tokens[np.argsort(np.repeat(owners, lengths), kind="stable")]
+        start = 0
+        for partition in np.unique(owners).tolist():
+            mine = owners == partition
+            stop = start + int(lengths[mine].sum())
+            yield partition, Hand(rows[mine], lengths[mine], tokens[start:stop])
+            start = stop
+
+
+def places_within(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each token's place in its document."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def _sample(keys: NDArray[np.uint64], lengths: NDArray[np.int64], most: int) -> NDArray[np.int64]:
+    places = places_within(lengths)
+    draws = scrambled(np.repeat(keys, lengths) + places.astype(np.uint64))
+    shuffled = np.lexsort((draws, np.repeat(np.arange(len(lengths)), lengths)))
+    return np.sort(shuffled[places < most])

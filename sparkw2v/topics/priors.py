@@ -1,0 +1,118 @@
+"""Draws each process's discount and strength from their posterior.
+
+All documents share one pair, and all topics one pair for each level. A discount's own prior is
+uniform, and a strength's is uniform in its logarithm.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaln
+
+from sparkw2v.native.topics import Counts, Prior, Priors, Terms, Totals, count_fresh
+from sparkw2v.topics.settings import LEAST_STRENGTH, MOST_DISCOUNT, MOST_STRENGTH
+
+_LEAST_DISCOUNT = 1e-4  # below it, the differences of gammaln would be rounding error
+_SLICE_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Seating:
+    """All that some restaurants say about their prior."""
+
+    customers: Counter[int] = field(default_factory=Counter)
+    tables: Counter[int] = field(default_factory=Counter)
+    """How many restaurants have each number of them."""
+    fresh: int = 0
+
+    @classmethod
+    def of(cls, restaurants: Totals, fresh: int) -> "Seating":
+        used = restaurants[restaurants[:, 0] > 0]
+        return cls(_histogram(used[:, 0]), _histogram(used[:, 1]), fresh)
+
+    def __add__(self, other: "Seating") -> "Seating":
+        return Seating(
+            self.customers + other.customers, self.tables + other.tables, self.fresh + other.fresh
+        )
+
+    def log_likelihood(self) -> Callable[[float, float], float]:
+        customers, with_customers = np.array(sorted(self.customers.items()), float).T
+        tables, with_tables = np.array(sorted(self.tables.items()), float).T
+
+        def value(discount: float, strength: float) -> float:
+            opened = (with_tables * _log_rising(strength + discount, discount, tables - 1)).sum()
+            seated = (with_customers * _log_rising(strength + 1, 1, customers - 1)).sum()
+            return float(opened - seated + self.fresh * math.log1p(-discount))
+
+        return value
+
+
+def resampled(
+    priors: Priors, terms: Terms, counts: Counts, documents: Seating, stream: int
+) -> Priors:
+    random = np.random.Generator(np.random.PCG64(stream))
+
+    def from_dishes(prior: Prior, restaurants: Totals, dishes: Totals) -> Prior:
+        fresh = count_fresh(prior.discount, dishes, int(random.integers(2**63)))
+        return redrawn(prior, Seating.of(restaurants, fresh), random)
+
+    words = []
+    for prior, level, totals in zip(priors.words, terms.levels, counts.totals, strict=False):
+        values = counts.cells[level].data
+        words.append(from_dishes(prior, totals, np.stack([values >> 32, values & 0xFFFFFFFF], 1)))
+    shared, dishes = priors.shared, counts.totals[-1]
+    if shared:
+        shared = from_dishes(shared, dishes.sum(0, keepdims=True), dishes[dishes[:, 0] > 0])
+    return Priors(redrawn(priors.documents, documents, random), shared, tuple(words))
+
+
+def redrawn(prior: Prior, seating: Seating, random: np.random.Generator) -> Prior:
+    if not seating.customers:
+        return prior
+    likelihood, (discount, strength) = seating.log_likelihood(), prior
+
+    def of_strength(logarithm: float) -> float:
+        return likelihood(discount, math.exp(logarithm))
+
+    def of_discount(value: float) -> float:
+        return likelihood(value, strength)
+
+    limits = math.log(LEAST_STRENGTH), math.log(MOST_STRENGTH)
+    for _ in range(_SLICE_STEPS):
+        strength = math.exp(_slice_step(of_strength, math.log(strength), *limits, random))
+        if discount:
+            discount = _slice_step(of_discount, discount, _LEAST_DISCOUNT, MOST_DISCOUNT, random)
+    return Prior(discount, strength)
+
+
+def _slice_step(
+    log_density: Callable[[float], float],
+    current: float,
+    low: float,
+    high: float,
+    random: np.random.Generator,
+) -> float:
+    """Neal (2003), shrinking from the whole range."""
+    level = log_density(current) - random.exponential()
+    while high - low > 1e-12:
+        candidate = random.uniform(low, high)
+        if log_density(candidate) >= level:
+            return candidate
+        low, high = (candidate, high) if candidate < current else (low, candidate)
+    return current
+
+
+def _log_rising(first: float, step: float, terms: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The logarithm of first * (first + step) * ..., for each number of terms."""
+    if not step:
+        return terms * math.log(first)
+    return np.asarray(terms * math.log(step) + gammaln(first / step + terms) - gammaln(first / step))
+
+
+def _histogram(values: NDArray[np.int64]) -> Counter[int]:
+    distinct, times = np.unique(values, return_counts=True)
+    return Counter(dict(zip(distinct.tolist(), times.tolist(), strict=True)))

@@ -1,0 +1,115 @@
+"""Every setting of the topic model, declared once."""
+
+import warnings
+from dataclasses import dataclass
+
+from sparkw2v.errors import InputError
+from sparkw2v.native.topics import MAX_TOPICS
+from sparkw2v.rules import Checked, declarations, setting
+
+LEAST_STRENGTH, MOST_STRENGTH, MOST_DISCOUNT = 0.01, 1e9, 0.99
+_INT32, _INT64 = 2**31 - 1, 2**63 - 1
+
+
+@dataclass(frozen=True)
+class TopicSettings(Checked):
+    """None means automatic, or off."""
+
+    k: int = setting(10, int, "topics", least=2, most=MAX_TOPICS)
+    max_iter: int = setting(200, int, "sweeps over the corpus", least=1, most=1_000_000)
+    seed: int = setting(1, int, "random seed", least=-(2**63), most=_INT64)
+    num_partitions: int | None = setting(
+        None,
+        int,
+        "samplers that run at once; automatic: the task slots, or fewer for a small corpus",
+        least=1,
+        most=10_000,
+    )
+    min_count: int = setting(
+        5, int, "times a token must appear to enter the vocabulary", least=0, most=_INT64
+    )
+    max_vocab_size: int | None = setting(
+        None, int, "keep only this many of the most frequent words", least=1, most=_INT32
+    )
+    stop_words: str | None = setting(None, str, "words to drop: english, or a file of them")
+    drop_top: int = setting(
+        0, int, "also drop this many of the most frequent words", least=0, most=_INT32
+    )
+    discount: float = setting(
+        0.5, float, "every process's discount at first; 0 stays 0", least=0, most=MOST_DISCOUNT
+    )
+    strength: float = setting(
+        1.0, float, "every process's strength at first", least=LEAST_STRENGTH, most=MOST_STRENGTH
+    )
+    resample_interval: int = setting(
+        10,
+        int,
+        "sweeps between draws of the discounts and strengths; 0 keeps them fixed",
+        least=0,
+        most=_INT32,
+    )
+    shared_topics: bool = setting(
+        True, bool, "learn the documents' base over topics; otherwise it is uniform"
+    )
+    shared_words: bool = setting(
+        True, bool, "learn the topics' base over words; otherwise it is uniform"
+    )
+    backoff_file: str | None = setting(
+        None, str, "file of lines with a term, a tab and a coarser term to back off to"
+    )
+    cutoff_start: int = setting(
+        0, int, "at first, sample only words with at least this count", least=0, most=_INT64
+    )
+    cutoff_end: int = setting(0, int, "the count at which the cutoff stops", least=0, most=_INT64)
+    cutoff_interval: int = setting(
+        1, int, "sweeps before the cutoff falls by one", least=1, most=_INT32
+    )
+    max_doc_terms: int | None = setting(
+        None, int, "train on a random sample of this many tokens of a longer document", least=1, most=_INT32
+    )
+    inference_iter: int = setting(
+        40, int, "sweeps over a new document to find its topics", least=1, most=1_000_000
+    )
+    checkpoint_dir: str | None = setting(
+        None, str, "folder for checkpoints; a fit resumes from the one that it finds there"
+    )
+    checkpoint_interval: int | None = setting(
+        None,
+        int,
+        "sweeps between checkpoints; automatic: as often as takes a tenth of the time",
+        least=1,
+        most=_INT32,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cutoff_end > self.cutoff_start:
+            raise InputError(
+                f"the cutoff can only fall, but cutoffEnd = {self.cutoff_end} is above "
+                f"cutoffStart = {self.cutoff_start}; raise cutoffStart, or use minCount"
+            )
+
+    def cutoff(self, sweep: int) -> int:
+        """Sweeps count from 1."""
+        return max(self.cutoff_start - (sweep - 1) // self.cutoff_interval, self.cutoff_end)
+
+    def resamples_after(self, sweep: int) -> bool:
+        return bool(self.resample_interval) and sweep % self.resample_interval == 0
+
+    def warn_of_idle_settings(self) -> None:
+        self.warn_of_idle(
+            {
+                "cutoffInterval": self.cutoff_start == self.cutoff_end and "the cutoff is fixed",
+                "checkpointInterval": not self.checkpoint_dir and "checkpointDir is not set",
+            }
+        )
+        if (last := self.cutoff(self.max_iter)) > max(self.cutoff_end, self.min_count):
+            warnings.warn(
+                f"the cutoff falls only to {last} in {self.max_iter} sweeps, so rarer words are "
+                "never sampled; lower cutoffStart or cutoffInterval, or raise maxIter",
+                stacklevel=2,
+            )
+
+
+DECLARED = declarations(TopicSettings)
+"""By Param name."""
