@@ -41,7 +41,7 @@ def read_pairs(path: Path) -> list[tuple[str, str, float]]:
 
 def read_words(path: Path, integers: bool) -> list[str | int]:
     """One a line."""
-    words = (line.strip() for line in _text(path).split("\n"))
+    words = (line.strip() for line in read_text(path).split("\n"))
     return [int(w) if integers and re.fullmatch(r"-?\d{1,19}", w) else w for w in words if w]
 
 
@@ -52,7 +52,7 @@ def _number(text: str) -> float | None:
         return None
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeError:
@@ -63,6 +63,6 @@ def _text(path: Path) -> str:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(map(str.strip, _text(path).split("\n")), 1):
+    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
         if line and not line.startswith("#"):
             yield number, line

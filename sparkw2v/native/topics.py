@@ -51,6 +51,14 @@ class Terms:
     def __len__(self) -> int:
         return self.starts[-1]
 
+    def summed_up(self, per_word: NDArray[np.int64]) -> NDArray[np.int64]:
+        """For each term, the sum over the words that it stands for."""
+        sums = np.zeros(len(self) + 1, np.int64)
+        sums[: self.starts[1]] = per_word
+        for level in self.levels[:-1]:
+            np.add.at(sums, self.parents[level], sums[level].copy())
+        return sums[:-1]
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -69,12 +77,10 @@ class Documents:
 
     @classmethod
     def of(cls, tokens: NDArray[np.int32], lengths: NDArray[np.int64], terms: Terms) -> "Documents":
-        demand = np.bincount(tokens, minlength=len(terms) + 1)
-        if demand[terms.starts[1] :].any() or lengths.sum() != len(tokens) or (lengths < 0).any():
+        counts = np.bincount(tokens, minlength=terms.starts[1])
+        if len(counts) > terms.starts[1] or lengths.sum() != len(tokens) or (lengths < 0).any():
             raise ValueError("the tokens do not fit the vocabulary, or the lengths of documents")
-        for level in terms.levels:
-            np.add.at(demand, terms.parents[level], demand[level].copy())
-        return cls(tokens, np.concatenate([[0], np.cumsum(lengths)]), demand[:-1])
+        return cls(tokens, np.concatenate([[0], np.cumsum(lengths)]), terms.summed_up(counts))
 
     def __len__(self) -> int:
         return len(self.bounds) - 1

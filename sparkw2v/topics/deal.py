@@ -29,10 +29,14 @@ class Hand(NamedTuple):
 class Deal:
     partitions: int
     seed: int
+    words: int
+    """Later rows of the vocabulary are dropped."""
     most_tokens: int | None
     """In one document."""
 
     def hands(self, chunk: Encoded) -> Iterator[tuple[int, Hand]]:
+        ids = np.where(chunk.tokens < self.words, chunk.tokens, np.int32(-1))
+        chunk = Encoded.of_ids(ids, chunk.known, chunk.first_row, chunk.first_token)
         used = np.flatnonzero(chunk.known)
         rows, lengths, tokens = used + chunk.first_row, chunk.known[used], chunk.tokens
         keys = scrambled(rows.astype(np.uint64) + np.uint64(stream(self.seed)))

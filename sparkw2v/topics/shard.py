@@ -1,6 +1,8 @@
 """One partition's documents and their state. A sweep makes a new shard and leaves the old one as
 it was, so a task that runs twice gives the same result."""
 
+import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -55,7 +57,7 @@ class Outcome(NamedTuple):
             Delta.of(summed([outcome.change.matrix(shape) for outcome in outcomes])),
             np.sum([outcome.shared_change for outcome in outcomes], axis=0),
             sum((outcome.seating for outcome in outcomes), Seating()),
-            sum(outcome.likelihood for outcome in outcomes),
+            math.fsum(outcome.likelihood for outcome in outcomes),
             sum(outcome.scored for outcome in outcomes),
         )
 
@@ -75,12 +77,20 @@ class Shard:
     labels: NDArray[np.uint16]
 
     @classmethod
-    def of(cls, partition: int, hands: Sequence[Hand], terms: Terms, topics: int) -> "Shard":
+    def of(
+        cls,
+        partition: int,
+        hands: Sequence[Hand],
+        terms: Terms,
+        topics: int,
+        labels: NDArray[np.uint16] | None = None,
+    ) -> "Shard":
         hand = Hand.joined(hands)
         needed, fewer, tokens = narrowed(terms, hand.tokens)
         cells = csr_array((len(needed), topics), dtype=np.int64)
         documents = Documents.of(tokens, hand.lengths, fewer)
-        labels = np.full(len(tokens), UNSEATED, np.uint16)
+        if labels is None:
+            labels = np.full(len(tokens), UNSEATED, np.uint16)
         shape = (len(terms), topics)
         return cls(partition, shape, needed, fewer, cells, hand.rows, documents, labels)
 
@@ -101,6 +111,10 @@ class Shard:
             after.scored,
         )
         return replace(self, cells=cells, labels=after.labels), outcome
+
+    def digest(self) -> int:
+        parts = self.needed, self.terms.parents, self.documents.bounds, self.documents.tokens
+        return stream(*(zlib.crc32(part.data) for part in parts))
 
     def topic_counts(self) -> csr_array:
         """Tokens, by document and topic."""

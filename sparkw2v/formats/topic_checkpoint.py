@@ -1,0 +1,90 @@
+"""A topic model after some sweep, with every token's label. docs/formats.md describes it."""
+
+import time
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sparkw2v.errors import InputError
+from sparkw2v.formats.folder import Folder
+from sparkw2v.formats.parts import Generation, Parts, new_generation, read_manifest, read_parts, reading
+from sparkw2v.formats.topic_folder import read_model, stored_settings, write_model
+from sparkw2v.native.topics import OPENER, UNSEATED
+from sparkw2v.topics.engine import Engine
+from sparkw2v.topics.fit import Saved
+from sparkw2v.topics.model import Topics
+from sparkw2v.topics.settings import TopicSettings
+
+_MANIFEST = "checkpoint.json"
+_FORMAT, _VERSION = "sparkw2v topics checkpoint", 1
+_TIME_PER_SAVE = 10
+# What the two files hold is in the fingerprint.
+_FREE = ("checkpointDir", "checkpointInterval", "maxIter", "inferenceIter", "stopWords", "backoffFile")
+
+
+class TopicCheckpoint:
+    """See `sparkw2v.topics.fit.Checkpoint`."""
+
+    def __init__(self, folder: Folder, settings: TopicSettings) -> None:
+        self._folder, self._settings = folder, settings
+        self._due = 0.0
+        self._fingerprint: int | None = None
+
+    def restore(self) -> Saved | None:
+        if not self._folder.exists(_MANIFEST):
+            return None
+        manifest = read_manifest(self._folder, _MANIFEST, _FORMAT, _VERSION)
+        with reading(self._folder, _MANIFEST):
+            stored = stored_settings(manifest["params"]).to_params()
+            for name, value in self._settings.to_params().items():
+                if name not in _FREE and stored[name] != value:
+                    raise self._refusal(f"with {name} = {stored[name]!r}, not {value!r}")
+            model = read_model(self._folder, manifest)
+            if (done := len(model.training["sweeps"])) > self._settings.max_iter:
+                raise self._refusal(f"after sweep {done}, which is past maxIter")
+            self._fingerprint = int(manifest["fingerprint"], 16)
+            return Saved(model, [self._read_labels(parts) for parts in manifest["labels"]])
+
+    def check(self, fingerprint: int) -> None:
+        if self._fingerprint not in (None, fingerprint):
+            raise self._refusal("from other documents, stop words or back-off")
+        self._fingerprint = fingerprint
+
+    def after_sweep(self, model: Topics, engine: Engine) -> None:
+        started, interval = time.monotonic(), self._settings.checkpoint_interval
+        done = len(model.training["sweeps"])
+        early = done % interval if interval else started < self._due
+        if early and done < self._settings.max_iter:
+            return
+        manifest: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
+        with new_generation(self._folder, "sweep", _MANIFEST, manifest) as parts:
+            manifest |= write_model(model, parts)
+            manifest["fingerprint"] = f"{self._fingerprint:x}"
+            every = enumerate(engine.each_shard(attrgetter("labels")))
+            manifest["labels"] = [_write_labels(parts, *numbered) for numbered in every]
+        self._due = started + _TIME_PER_SAVE * (time.monotonic() - started)
+
+    def _read_labels(self, parts: Parts) -> NDArray[np.uint16]:
+        def convert(table: pa.Table) -> NDArray[np.uint16]:
+            labels = np.frombuffer(b"".join(table["labels"].to_pylist()), "<u2")
+            if (labels[labels != UNSEATED] % OPENER >= self._settings.k).any():
+                raise ValueError("one of its labels is not a topic")
+            return labels
+
+        return np.concatenate([np.empty(0, np.uint16), *read_parts(self._folder, parts, convert)])
+
+    def _refusal(self, difference: str) -> InputError:
+        return InputError(
+            f"the checkpoint in {self._folder.path} was made {difference}; delete it, or choose "
+            "another checkpointDir"
+        )
+
+
+def _write_labels(parts: Generation, partition: int, labels: NDArray[np.uint16]) -> Parts:
+    """In runs, as a row for each token would be mostly row numbers."""
+    step = 1 << 16
+    runs = [labels[at : at + step].astype("<u2").tobytes() for at in range(0, len(labels), step)]
+    return parts.write_table(f"labels_{partition}", len(runs), 2 * step, lambda at: {"labels": runs[at]})

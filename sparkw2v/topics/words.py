@@ -1,0 +1,68 @@
+"""The vocabulary without its stop words, and the levels of terms above it."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkw2v.errors import InputError
+from sparkw2v.native.topics import Terms
+from sparkw2v.text.vocabulary import Census, Vocabulary
+from sparkw2v.topics.settings import TopicSettings
+from sparkw2v.topics.terms import backoff_links, linked_terms
+
+ENGLISH = """
+    a about above across after again against all almost along already also although always am
+    among an and another any are around as at be became because become been before being below
+    between both but by can cannot could did do does doing down during each either else even ever
+    every few for from further had has have having he her here hers herself him himself his how
+    however i if in into is it its itself just least less many may me might more most much must my
+    myself neither no nor not now of off often on once only onto or other others our ours ourselves
+    out over own per rather s same several shall she should since so some still such t than that
+    the their theirs them themselves then there therefore these they this those though through
+    thus to too toward towards under until up upon us very via was we well were what when where
+    whereas whether which while who whom whose why will with within without would yet you your
+    yours yourself yourselves
+"""
+
+
+@dataclass(frozen=True)
+class WordLists:
+    """What the files that the settings name hold. Integer tokens are matched by their digits."""
+
+    stop_words: Sequence[str] = ()
+    backoff: Mapping[str, str] = field(default_factory=dict)
+
+
+def chosen_words(
+    census: Census, settings: TopicSettings, lists: WordLists
+) -> tuple[Vocabulary, Vocabulary]:
+    """The model's words, by falling count. And the same with the dropped words after them, in
+    which documents can still be quoted."""
+    frequent = Vocabulary.select(census, settings.min_count, None)
+    assert frequent.counts is not None
+    listed = pa.array(lists.stop_words, pa.large_string())
+    dropped = np.array(pc.is_in(frequent.words.cast(listed.type), listed))
+    if len(listed) and not dropped.any():
+        warnings.warn("stopWords has no word of the vocabulary; it needs one a line", stacklevel=2)
+    dropped[: settings.drop_top] = True
+    kept = np.flatnonzero(~dropped)[: settings.max_vocab_size]
+    if not len(kept):
+        raise InputError(
+            f"stopWords and dropTop leave none of the {len(frequent):,} words that reach "
+            f"minCount = {settings.min_count:,}; drop fewer, or give more text"
+        )
+    quotable = frequent.words.take(np.concatenate([kept, np.flatnonzero(dropped)]))
+    return Vocabulary(frequent.words.take(kept), frequent.counts[kept]), Vocabulary(quotable)
+
+
+def terms_above(vocabulary: Vocabulary, settings: TopicSettings, lists: WordLists) -> Terms:
+    links = []
+    if lists.backoff:
+        links = backoff_links(vocabulary.words.cast(pa.large_string()).to_pylist(), lists.backoff)
+        if not links:
+            warnings.warn("backoffFile maps no word of the vocabulary to another", stacklevel=2)
+    return linked_terms(len(vocabulary), links, settings.shared_words)
