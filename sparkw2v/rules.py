@@ -54,12 +54,6 @@ class Declared:
     rule: Rule
 
 
-def check_ranges(params: Mapping[str, Any]) -> None:
-    for name, value in params.items():
-        if not (rule := DECLARED[name].rule).accepts(value):
-            raise InputError(f"{name} must be {rule.expectation}, not {value!r}")
-
-
 def camel_case(name: str) -> str:
     first, *rest = name.replace("-", "_").split("_")
     return first + "".join(part[:1].upper() + part[1:] for part in rest)

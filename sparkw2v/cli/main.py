@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from sparkw2v.cli import bundle, encode, evaluate, export, report, similar, train, tree
+from sparkw2v.cli import bundle, encode, evaluate, export, report, similar, topics, train, tree
 from sparkw2v.errors import Sparkw2vError
 
 log = logging.getLogger("sparkw2v")
@@ -23,7 +23,7 @@ class _Parser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="sparkw2v", description="Fast word2vec, on Spark or without it.")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for module in (train, encode, tree, similar, evaluate, report, export, bundle):
+    for module in (train, encode, tree, similar, evaluate, report, export, topics, bundle):
         name, summary = module.__name__.rpartition(".")[2], module.__doc__
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         module.add_arguments(command)

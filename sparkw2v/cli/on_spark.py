@@ -22,6 +22,10 @@ from sparkw2v.spark.fit import fit_on_spark, validation_batches
 from sparkw2v.spark.folder import open_folder
 from sparkw2v.spark.inputs import read_with_spark, unreadable_input
 from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.topics.model import Topics
+from sparkw2v.topics.settings import TopicSettings
+from sparkw2v.topics.words import WordLists
+from sparkw2v.spark.topics import fit_topics_on_spark
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings
@@ -57,6 +61,13 @@ class OnSpark:
         if isinstance(corpus, Inputs):
             return fit_on_spark(settings, self._rows(corpus), given, bar=True)
         return fit_on_spark(settings, EncodedOnSpark(self.spark, corpus), given, bar=True)
+
+    def fit_topics(
+        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: WordLists
+    ) -> Topics:
+        if isinstance(corpus, Inputs):
+            return fit_topics_on_spark(settings, self._rows(corpus), lists, bar=True)
+        return fit_topics_on_spark(settings, EncodedOnSpark(self.spark, corpus), lists, bar=True)
 
     def save(self, model: Embedding, output: Folder) -> None:
         model_folder.save(model, output)

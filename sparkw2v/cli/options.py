@@ -4,7 +4,7 @@ import argparse
 import re
 import tomllib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -54,12 +54,18 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         _add(parser, name, rule, None)
 
 
-def add_settings(parser: argparse.ArgumentParser, names: Sequence[str] = tuple(DECLARED)) -> None:
+def add_settings(
+    parser: argparse.ArgumentParser,
+    names: Sequence[str] = (),
+    declared: Mapping[str, Declared] = DECLARED,
+) -> None:
+    """All that are `declared`, unless `names` picks some."""
+    parser.set_defaults(declared=declared)
     # argparse would take the value in `--negative-exponent -5e-1` for a flag.
     parser._negative_number_matcher = re.compile(r"-\.?\d")
     group = parser.add_argument_group("training")
-    for name in names:
-        _add(group, name, DECLARED[name].rule, DECLARED[name].default)
+    for name in names or declared:
+        _add(group, name, declared[name].rule, declared[name].default)
 
 
 def option(arguments: argparse.Namespace, name: str) -> Any:
@@ -72,7 +78,7 @@ def option(arguments: argparse.Namespace, name: str) -> Any:
 
 def params_from(arguments: argparse.Namespace) -> dict[str, Any]:
     """The settings that the user gave."""
-    values = {name: _given(arguments, name) for name in DECLARED}
+    values = {name: _given(arguments, name) for name in arguments.declared}
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -109,7 +115,8 @@ def _events_from(arguments: argparse.Namespace) -> Events | None:
 def _given(arguments: argparse.Namespace, name: str) -> Any:
     """A flag beats the config file, which is read once because it may be a pipe."""
     if "configured" not in arguments:
-        arguments.configured = _read_config(arguments.config) if arguments.config else {}
+        declared = getattr(arguments, "declared", DECLARED)
+        arguments.configured = _read_config(arguments.config, declared) if arguments.config else {}
     flag = getattr(arguments, name, None)
     return arguments.configured.get(name) if flag is None else flag
 
@@ -123,7 +130,7 @@ def _add(parser: argparse._ActionsContainer, name: str, rule: Rule, default: Any
     parser.add_argument(flag_of(name), dest=name, help=help_text, **how)
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def _read_config(path: Path, declared: Mapping[str, Declared]) -> dict[str, Any]:
     try:
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -132,8 +139,8 @@ def _read_config(path: Path) -> dict[str, Any]:
     if len(values) < len(keys):
         raise InputError(f"{path} sets one key twice, in two spellings")
     for key in keys:
-        if camel_case(key) not in DECLARED.keys() | _OPTIONS.keys():
-            known = [flag_of(name)[2:] for name in (*DECLARED, *_OPTIONS)]
+        if camel_case(key) not in declared.keys() | _OPTIONS.keys():
+            known = [flag_of(name)[2:] for name in (*declared, *_OPTIONS)]
             guess = "".join(f"; did you mean {m!r}?" for m in get_close_matches(key, known, 1))
             raise InputError(f"{path} has the unknown key {key!r}{guess}")
     return values

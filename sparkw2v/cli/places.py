@@ -17,6 +17,13 @@ from sparkw2v.formats.parts import as_parquet
 from sparkw2v.text.corpus import LocalCorpus
 from sparkw2v.text.threads import mapped, usable_cores
 from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.topics.model import Topics
+from sparkw2v.topics.settings import TopicSettings
+from sparkw2v.topics.words import WordLists
+from sparkw2v.formats.topic_checkpoint import TopicCheckpoint
+from sparkw2v.topics.engine import LocalTopicEngine
+from sparkw2v.topics.fit import fit as fit_topics
+from sparkw2v.word2vec.memory import machine_bytes
 from sparkw2v.word2vec.fit import fit
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.local import LocalEngine
@@ -32,6 +39,10 @@ class Place(Protocol):
     def fit(
         self, settings: Settings, corpus: Inputs | EncodedCorpus, given: Given
     ) -> Embedding: ...
+
+    def fit_topics(
+        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: WordLists
+    ) -> Topics: ...
 
     def save(self, model: Embedding, output: Folder) -> None: ...
 
@@ -70,6 +81,17 @@ class _Here:
         source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
         with closing(LocalEngine(source)) as engine:
             return fit(settings, engine, checkpoint, True, given)
+
+    def fit_topics(
+        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: WordLists
+    ) -> Topics:
+        checkpoint = None
+        if settings.checkpoint_dir:
+            checkpoint = TopicCheckpoint(ArrowFolder(settings.checkpoint_dir), settings)
+        source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
+        with closing(source):
+            engine = LocalTopicEngine(source, usable_cores(), machine_bytes())
+            return fit_topics(settings, engine, lists, checkpoint, bar=True)
 
     def save(self, model: Embedding, output: Folder) -> None:
         model_folder.save(model, output)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from sparkw2v.cli.scoring import EvaluationSets, add_evaluation_options
 from sparkw2v.errors import InputError
-from sparkw2v.formats import model_folder
+from sparkw2v.formats import model_folder, topic_folder
+from sparkw2v.topics.model import Topics
 from sparkw2v.formats.folder import ArrowFolder
 from sparkw2v.word2vec.evaluation import Score
 from sparkw2v.word2vec.model import Embedding
@@ -23,8 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output = ReportFile(arguments.output, arguments.overwrite)
     sets = EvaluationSets(arguments)
-    model, _ = model_folder.load(ArrowFolder(arguments.model), vectors_only=True)
-    output.write(model, arguments.model, sets.scores(model))
+    if topic_folder.holds_topics(folder := ArrowFolder(arguments.model)):
+        if arguments.analogies or arguments.similarity:
+            raise InputError("--analogies and --similarity score word vectors, not topics")
+        output.write_topics(topic_folder.load(folder)[0], arguments.model)
+    else:
+        model, _ = model_folder.load(folder, vectors_only=True)
+        output.write(model, arguments.model, sets.scores(model))
     print(json.dumps({"output": arguments.output}) if arguments.json else arguments.output)
 
 
@@ -51,4 +57,10 @@ class ReportFile:
         # Names alone: a report is passed on, and its reader has no use for the writer's folders.
         named = [(Path(file).name, measure, score) for file, measure, score in scores]
         page = render(model, Path(model_path).absolute().name, named)
+        self._folder.write(self._name, page.encode(errors="replace"))
+
+    def write_topics(self, model: Topics, model_path: str) -> None:
+        from sparkw2v.formats.report.topics import render
+
+        page = render(model, Path(model_path).absolute().name)
         self._folder.write(self._name, page.encode(errors="replace"))

@@ -67,7 +67,7 @@ def _train_and_save(
 ) -> Embedding:
     output = place.folder(arguments.output)
     model_folder.check_destination(output, arguments.overwrite, "add --overwrite")
-    encoded = _encoded_input(arguments, place, inputs)
+    encoded = encoded_input(place, inputs)
     settings, given = _given(
         arguments, place, encoded.agreed(params) if encoded else params, inputs
     )
@@ -84,9 +84,7 @@ def _train_and_save(
     return model
 
 
-def _encoded_input(
-    arguments: argparse.Namespace, place: Place, inputs: Inputs
-) -> EncodedCorpus | None:
+def encoded_input(place: Place, inputs: Inputs) -> EncodedCorpus | None:
     folders = [place.folder(path) for path in inputs.paths]
     encoded = [folder for folder in folders if holds_encoded_corpus(folder)]
     if not encoded:

@@ -10,6 +10,7 @@ from pyspark.ml.param.shared import HasInputCol, HasOutputCol
 from pyspark.sql import DataFrame
 
 from sparkw2v.errors import InputError
+from sparkw2v.rules import Rule
 from sparkw2v.spark.inputs import holds_tokens
 from sparkw2v.word2vec.settings import DECLARED
 
@@ -33,11 +34,14 @@ def _to_words(words: Any) -> list[Any]:
 
 
 def _param(name: str) -> Param[Any]:
-    rule = DECLARED[name].rule
+    return declared_param(name, DECLARED[name].rule)
+
+
+def declared_param(name: str, rule: Rule) -> Param[Any]:
     return Param(Params._dummy(), name, rule.help, _CONVERTERS[rule.kind])
 
 
-def _getter(param: Param[Any]) -> Callable[[Params], Any]:
+def getter(param: Param[Any]) -> Callable[[Params], Any]:
     def get(self: Params) -> Any:
         return self.getOrDefault(param.name)
 
@@ -104,38 +108,38 @@ class Word2VecParams(HasInputCol, HasOutputCol):
         TypeConverters.toString,
     )
 
-    getVectorSize = _getter(vectorSize)
-    getMinCount = _getter(minCount)
-    getNumPartitions = _getter(numPartitions)
-    getStepSize = _getter(stepSize)
-    getMaxIter = _getter(maxIter)
-    getWindowSize = _getter(windowSize)
-    getMaxSentenceLength = _getter(maxSentenceLength)
-    getSeed = _getter(seed)
-    getArchitecture = _getter(architecture)
-    getNegative = _getter(negative)
-    getHs = _getter(hs)
-    getSample = _getter(sample)
-    getNegativeExponent = _getter(negativeExponent)
-    getMaxVocabSize = _getter(maxVocabSize)
-    getWindowType = _getter(windowType)
-    getCbowGradient = _getter(cbowGradient)
-    getNumThreads = _getter(numThreads)
-    getMerge = _getter(merge)
-    getRoundsPerEpoch = _getter(roundsPerEpoch)
-    getCheckpointDir = _getter(checkpointDir)
-    getCheckpointInterval = _getter(checkpointInterval)
-    getStepSchedule = _getter(stepSchedule)
-    getTreeDir = _getter(treeDir)
-    getInitialModel = _getter(initialModel)
-    getFreezeInitial = _getter(freezeInitial)
-    getValidationFraction = _getter(validationFraction)
-    getValidationInterval = _getter(validationInterval)
-    getEarlyStoppingPatience = _getter(earlyStoppingPatience)
-    getScratchDir = _getter(scratchDir)
-    getFrozenWords = _getter(frozenWords)
-    getValidationIndicatorCol = _getter(validationIndicatorCol)
-    getAverageOver = _getter(averageOver)
+    getVectorSize = getter(vectorSize)
+    getMinCount = getter(minCount)
+    getNumPartitions = getter(numPartitions)
+    getStepSize = getter(stepSize)
+    getMaxIter = getter(maxIter)
+    getWindowSize = getter(windowSize)
+    getMaxSentenceLength = getter(maxSentenceLength)
+    getSeed = getter(seed)
+    getArchitecture = getter(architecture)
+    getNegative = getter(negative)
+    getHs = getter(hs)
+    getSample = getter(sample)
+    getNegativeExponent = getter(negativeExponent)
+    getMaxVocabSize = getter(maxVocabSize)
+    getWindowType = getter(windowType)
+    getCbowGradient = getter(cbowGradient)
+    getNumThreads = getter(numThreads)
+    getMerge = getter(merge)
+    getRoundsPerEpoch = getter(roundsPerEpoch)
+    getCheckpointDir = getter(checkpointDir)
+    getCheckpointInterval = getter(checkpointInterval)
+    getStepSchedule = getter(stepSchedule)
+    getTreeDir = getter(treeDir)
+    getInitialModel = getter(initialModel)
+    getFreezeInitial = getter(freezeInitial)
+    getValidationFraction = getter(validationFraction)
+    getValidationInterval = getter(validationInterval)
+    getEarlyStoppingPatience = getter(earlyStoppingPatience)
+    getScratchDir = getter(scratchDir)
+    getFrozenWords = getter(frozenWords)
+    getValidationIndicatorCol = getter(validationIndicatorCol)
+    getAverageOver = getter(averageOver)
 
     setAverageOver = setter(averageOver)
     setInputCol = setter(HasInputCol.inputCol)
@@ -153,17 +157,22 @@ class Word2VecParams(HasInputCol, HasOutputCol):
 
     def _token_column(self, dataset: DataFrame) -> str:
         """The input column's name, once both columns are known to be usable."""
-        if not self.isDefined("inputCol") or self.getInputCol() is None:
-            raise InputError("set inputCol to the column that holds the tokens")
-        name = check_column(dataset, self.getInputCol())
-        kind = dataset.schema[name].dataType
-        if not holds_tokens(kind):
-            raise InputError(
-                f"column {name!r} is {kind.simpleString()}, but must be array<string>, array<int> "
-                "or array<bigint>; split text first, with Tokenizer or functions.split"
-            )
+        name = token_column(self, dataset)
         check_new_column(dataset, self.getOutputCol(), "change outputCol")
         return name
+
+
+def token_column(stage: HasInputCol, dataset: DataFrame) -> str:
+    if not stage.isDefined("inputCol") or stage.getInputCol() is None:
+        raise InputError("set inputCol to the column that holds the tokens")
+    name = check_column(dataset, stage.getInputCol())
+    kind = dataset.schema[name].dataType
+    if not holds_tokens(kind):
+        raise InputError(
+            f"column {name!r} is {kind.simpleString()}, but must be array<string>, array<int> "
+            "or array<bigint>; split text first, with Tokenizer or functions.split"
+        )
+    return name
 
 
 def check_column(dataset: DataFrame, name: str) -> str:

@@ -23,18 +23,34 @@ _SEPARATOR, _NULL = b"\xff", b"\xfe"  # never part of UTF-8
 
 def mean_column(spark: SparkSession, served: Served, tokens: str, known_only: bool) -> Column:
     """`tokens` is a quoted column name. A null row gives null."""
-    if served.model.vocabulary.is_text:
-        # Spark turns one long value into Arrow several times faster than many short ones.
-        marks = ", ".join(f"cast(X'{mark.hex()}' as string)" for mark in (_SEPARATOR, _NULL))
-        joined = sql.expr(f"cast(array_join({tokens}, {marks}) as binary)")
-        packed = sql.when(sql.size(tokens) > 0, joined)
-    else:
-        packed = sql.array_compact(tokens)
+    packed = packed_tokens(tokens, served.model.vocabulary)
     allow_vector_results(spark)
     vectors = served.matrix(spark, served.model.vectors)
     means = arrow_function(partial(_means, served.words(spark), vectors, known_only), VectorUDT())
     present = sql.col(tokens).isNotNull()
     return sql.when(present, means(packed, sql.when(present, sql.size(tokens)).otherwise(0)))
+
+
+def packed_tokens(tokens: str, vocabulary: Vocabulary) -> Column:
+    if vocabulary.is_text:
+        # Spark turns one long value into Arrow several times faster than many short ones.
+        marks = ", ".join(f"cast(X'{mark.hex()}' as string)" for mark in (_SEPARATOR, _NULL))
+        joined = sql.expr(f"cast(array_join({tokens}, {marks}) as binary)")
+        return sql.when(sql.size(tokens) > 0, joined)
+    return sql.array_compact(tokens)
+
+
+def unpacked_tokens(
+    packed: pa.Array, vocabulary: Vocabulary
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Ids, with -1 for an unknown token, and the bounds of the rows."""
+    if vocabulary.is_text:
+        rows = pc.split_pattern(packed.cast(pa.binary()), _SEPARATOR)
+    else:
+        rows = packed.cast(pa.list_(pa.int64()))
+    ids = vocabulary.ids(rows.flatten())
+    bounds = np.append(0, np.cumsum(pc.list_value_length(rows).fill_null(0), dtype=np.int64))
+    return ids, bounds
 
 
 def _means(
@@ -45,14 +61,8 @@ def _means(
     lengths: pa.Array,
 ) -> pa.Array:
     settle_in()
-    vocabulary = words.value()
-    if vocabulary.is_text:
-        rows = pc.split_pattern(packed.cast(pa.binary()), _SEPARATOR)
-    else:
-        rows = packed.cast(pa.list_(pa.int64()))
-    ids = vocabulary.ids(rows.flatten())
-    bounds = np.append(0, np.cumsum(pc.list_value_length(rows).fill_null(0), dtype=np.int64))
-    sums = np.zeros((len(rows), vectors.shape[1]))
+    ids, bounds = unpacked_tokens(packed, words.value())
+    sums = np.zeros((len(packed), vectors.shape[1]))
     held = np.bincount(np.searchsorted(vectors.edges, ids, "right"), minlength=2)[1:]
     for number in np.flatnonzero(held).tolist():  # a worker loads only the blocks that it needs
         sum_rows(vectors.block(number), vectors.edges[number], ids, bounds, sums)

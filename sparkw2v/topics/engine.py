@@ -45,7 +45,7 @@ class Engine(Protocol):
     ) -> Iterator[Result]: ...
 
 
-class LocalEngine:
+class LocalTopicEngine:
     """A thread for each partition. It gives the same bits as Spark does."""
 
     def __init__(self, corpus: Corpus, threads: int, memory: int) -> None:

@@ -58,6 +58,11 @@ class Topics:
         order = np.lexsort((rows, -chances))
         return np.take_along_axis(rows, order, 1), np.take_along_axis(chances, order, 1)
 
+    def described(self, count: int) -> tuple[list[list[Any]], list[list[float]]]:
+        """`best_words`, as the words themselves."""
+        rows, chances = self.best_words(count)
+        return [self.vocabulary.words.take(best).to_pylist() for best in rows], chances.tolist()
+
     def mixtures(
         self, ids: NDArray[np.int32], lengths: NDArray[np.int64], sweeps: int, seed: int
     ) -> Chances:

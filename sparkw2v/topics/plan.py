@@ -63,7 +63,7 @@ class Plan:
         score_every = max(self.tokens // most, min(settings.k, self.tokens // fewest), 1)
         active = int((self.counts >= settings.cutoff(sweep)).sum())
         tally = settings.resamples_after(sweep)
-        return Pass(stream(settings.seed, sweep), active, score_every, tally=tally)
+        return Pass(stream(settings.seed, sweep), active, score_every, sweep == 1, tally)
 
     @cached_property
     def _demand(self) -> NDArray[np.int64]:

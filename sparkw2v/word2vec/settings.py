@@ -1,6 +1,8 @@
 """Every setting, declared once. The Params, the flags and the config keys come from here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from sparkw2v.errors import InputError
 from sparkw2v.rules import Checked, declarations
@@ -157,3 +159,9 @@ class Settings(Checked):
 
 DECLARED = declarations(Settings)
 """By Param name."""
+
+
+def check_ranges(params: Mapping[str, Any]) -> None:
+    for name, value in params.items():
+        if not (rule := DECLARED[name].rule).accepts(value):
+            raise InputError(f"{name} must be {rule.expectation}, not {value!r}")

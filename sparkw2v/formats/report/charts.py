@@ -28,7 +28,7 @@ def charts(model: Embedding) -> list[Chart]:
     """Those that the model has the figures for."""
     found, training = [], model.training
     if rounds := [{**r, "number": n} for n, r in enumerate(training.get("rounds", []), 1)]:
-        shown = _thinned(rounds)
+        shown = thinned(rounds)
         found = [_loss(training, rounds), _speed(shown), _time(training, shown), _bytes(shown)]
     if model.vocabulary.counts is not None:
         found.append(_coverage(model.vocabulary.counts, training.get("inputTokens")))
@@ -41,7 +41,7 @@ def _loss(training: Json, rounds: list[Json]) -> Chart:
         ("Training", "loss", _BLUE),
         ("Validation", "validationLoss", _ORANGE),
     ):
-        if measured := _thinned([r for r in rounds if r.get(key) is not None]):
+        if measured := thinned([r for r in rounds if r.get(key) is not None]):
             traces.append(_line(name, colour, measured, [r[key] for r in measured]))
     if held_out := training.get("validationTokens"):
         note += f" Validation is on {held_out:,} held-out tokens, at the end of a round."
@@ -140,6 +140,6 @@ def _by_round(rounds: list[Json], y_axis: Json) -> Json:
     return {"xaxis": {"title": {"text": "Round"}, **whole_numbers}, "yaxis": y_axis}
 
 
-def _thinned(items: list[Item]) -> list[Item]:
+def thinned(items: list[Item]) -> list[Item]:
     """Evenly spaced, and always with the last."""
     return items[:: -max(math.ceil(len(items) / _MOST_POINTS), 1)][::-1]

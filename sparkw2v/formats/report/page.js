@@ -6,10 +6,7 @@ const COLOURS = [
   "#2f62c9", "#e07b28", "#1f9a7a", "#cf4560", "#8a5cc7",
   "#8c6a4a", "#d667b4", "#7b8799", "#9aa320", "#22a5c4",
 ];
-const CONFIG = { responsive: true, displayModeBar: false, showTips: false, typesetMath: false };
-const FONT = { family: "system-ui, sans-serif", size: 11, color: "#5f6b80" };
 
-const element = (id) => document.getElementById(id);
 const words = JSON.parse(element("words").textContent);
 const { names, size } = words;
 const vectors = decodeVectors(words.vectors);
@@ -22,19 +19,6 @@ function decodeVectors(base64) {
     values[i] = ((text.charCodeAt(2 * i + 1) << 24 >> 16) | text.charCodeAt(2 * i)) / 32767;
   }
   return values;
-}
-
-function drawChart(name, { data, layout }) {
-  const axis = { gridcolor: "#edf0f5", zeroline: false, automargin: true, fixedrange: true };
-  return Plotly.newPlot(name, data, {
-    ...layout,
-    font: FONT,
-    margin: { l: 8, r: 8, t: 28, b: 36 },
-    hovermode: "x unified",
-    legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
-    xaxis: { ...axis, showgrid: false, ...layout.xaxis },
-    yaxis: { ...axis, ...layout.yaxis },
-  }, CONFIG);
 }
 
 // plotly reads tags, entities and $TeX$ in its labels.
@@ -148,8 +132,7 @@ function search() {
 }
 
 async function start() {
-  const figures = Object.entries(JSON.parse(element("figures").textContent));
-  await Promise.all([drawMap(), ...figures.map(([name, figure]) => drawChart(name, figure))]);
+  await Promise.all([drawMap(), drawCharts()]);
   element("query").addEventListener("input", search);
   await choose(Math.floor(words.x.length / 2)); // the most frequent words have dull neighbours
   document.body.dataset.ready = "";

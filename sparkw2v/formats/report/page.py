@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from plotly.offline import get_plotlyjs
 
 from sparkw2v.formats.report import summary, word_map
-from sparkw2v.formats.report.charts import charts
+from sparkw2v.formats.report.charts import Chart, Json, charts
 from sparkw2v.word2vec.evaluation import Score
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.neighbours import unit_rows
@@ -25,22 +25,35 @@ _MAP_WORDS, _MAP_COLOURS = 1000, 10
 
 def render(model: Embedding, title: str, scores: Sequence[tuple[str, str, Score]] = ()) -> str:
     """Each score comes after the name of its set and its measure, "accuracy" or "spearman"."""
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    scripts, drawn = [get_plotlyjs(), _resource("page.js")], charts(model)
-    return environment.from_string(_resource("page.html")).render(
+    return framed(
+        "page",
+        charts(model),
+        model.params,
+        model.training,
         title=title,
         method=summary.method(model),
         facts=summary.facts(model),
-        charts=drawn,
-        figures={chart.name: {"data": chart.data, "layout": chart.layout} for chart in drawn},
         scores=scores,
-        settings=_settings(model),
         words=_frequent_words(model),
         has_counts=model.vocabulary.counts is not None,
+    )
+
+
+def framed(name: str, drawn: list[Chart], params: Json, training: Json, **content: Any) -> str:
+    """The template and the script of that name, inside what all reports share."""
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_resource), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    scripts = [get_plotlyjs(), _resource("charts.js"), _resource(f"{name}.js")]
+    return environment.get_template(f"{name}.html").render(
+        charts=drawn,
+        figures={chart.name: {"data": chart.data, "layout": chart.layout} for chart in drawn},
+        settings=_settings(params, training),
         style=_resource("page.css"),
         scripts=scripts,
         hashes=[_base64(hashlib.sha256(script.encode()).digest()) for script in scripts],
+        **content,
     )
 
 
@@ -63,9 +76,9 @@ def _frequent_words(model: Embedding) -> dict[str, Any]:
     }
 
 
-def _settings(model: Embedding) -> dict[str, str]:
-    resolved = model.training.get("resolved", {})
-    shown = {name: _spelled(value) for name, value in model.params.items() if value is not None}
+def _settings(params: Json, training: Json) -> dict[str, str]:
+    resolved = training.get("resolved", {})
+    shown = {name: _spelled(value) for name, value in params.items() if value is not None}
     for name, value in resolved.items():
         if name not in shown and value is not None:
             shown[name] = f"{_spelled(value)} (automatic)"

@@ -31,13 +31,13 @@ def facts(model: Embedding) -> dict[str, str]:
     words, size = model.vectors.shape
     found, training = {"Words": f"{words:,}", "Dimensions": f"{size:,}"}, model.training
     if training:
-        found["Tokens"] = _rounded(training["tokens"])
-        found["Time"] = _duration(training["seconds"])
+        found["Tokens"] = rounded(training["tokens"])
+        found["Time"] = duration(training["seconds"])
     if not (rounds := training.get("rounds")):
         return found
     found["Rounds"] = f"{len(rounds):,}"
     if seconds := sum(record["seconds"] for record in rounds):
-        found["Tokens a second"] = _rounded(sum(record["tokens"] for record in rounds) / seconds)
+        found["Tokens a second"] = rounded(sum(record["tokens"] for record in rounds) / seconds)
     kept = _kept_round(training)
     for name, key in (("Training loss", "loss"), ("Validation loss", "validationLoss")):
         if kept.get(key) is not None:
@@ -51,14 +51,14 @@ def _kept_round(training: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def _rounded(number: float) -> str:
+def rounded(number: float) -> str:
     for unit, size in (("B", 1e9), ("M", 1e6)):
         if number >= size:
             return f"{number / size:,.1f} {unit}"
     return f"{number:,.0f}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, size in (("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:,.1f} {unit}"

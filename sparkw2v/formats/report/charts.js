@@ -1,0 +1,24 @@
+"use strict";
+
+const CONFIG = { responsive: true, displayModeBar: false, showTips: false, typesetMath: false };
+const FONT = { family: "system-ui, sans-serif", size: 11, color: "#5f6b80" };
+
+const element = (id) => document.getElementById(id);
+
+function drawChart(name, { data, layout }) {
+  const axis = { gridcolor: "#edf0f5", zeroline: false, automargin: true, fixedrange: true };
+  return Plotly.newPlot(name, data, {
+    ...layout,
+    font: FONT,
+    margin: { l: 8, r: 8, t: 28, b: 36 },
+    hovermode: "x unified",
+    legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
+    xaxis: { ...axis, showgrid: false, ...layout.xaxis },
+    yaxis: { ...axis, ...layout.yaxis },
+  }, CONFIG);
+}
+
+function drawCharts() {
+  const figures = Object.entries(JSON.parse(element("figures").textContent));
+  return Promise.all(figures.map(([name, figure]) => drawChart(name, figure)));
+}

@@ -1,0 +1,133 @@
+"""The Model of topics, and how Spark saves and loads it."""
+
+from copy import deepcopy
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from pyspark.ml import Model
+from pyspark.ml.linalg import DenseMatrix
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import DataFrame, SparkSession
+
+from sparkw2v.errors import InputError
+from sparkw2v.formats import topic_folder
+from sparkw2v.formats.folder import Folder, Location
+from sparkw2v.ml.errors import as_mllib_raises
+from sparkw2v.ml.params import check_new_column, token_column
+from sparkw2v.ml.persistence import ParamsWriter, saved_params
+from sparkw2v.ml.topics_params import TopicParams
+from sparkw2v.spark.folder import open_folder
+from sparkw2v.spark.inputs import quoted
+from sparkw2v.spark.topic_serving import ServedTopics
+from sparkw2v.topics.model import Topics
+
+
+class PitmanYorTopicsModel(Model, TopicParams, MLReadable["PitmanYorTopicsModel"], MLWritable):
+    """What `PitmanYorTopics.fit` returns. `transform` gives each row its mixture of topics."""
+
+    def __init__(self, topics: Topics) -> None:
+        super().__init__()
+        self._topics, self._served = topics, ServedTopics(topics)
+
+    @property
+    def vocabulary(self) -> list[Any]:
+        """The words, in the order of `termIndices` and of the rows of `topicsMatrix`."""
+        return list(self._topics.vocabulary.words.to_pylist())
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """A record for each sweep. `pandas.DataFrame(history)` makes a table of them."""
+        return list(deepcopy(self._topics.training["sweeps"]))
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """The last (discount, strength) of the `documents`, their `shared` base and the `words`."""
+        return self._topics.priors._asdict()
+
+    def vocabSize(self) -> int:
+        return len(self._topics.vocabulary)
+
+    def isDistributed(self) -> bool:
+        return False
+
+    def topicsMatrix(self) -> DenseMatrix:
+        """Words by topics. Each column sums to 1."""
+        chances = self._topics.chances(np.arange(self.vocabSize()))
+        return DenseMatrix(self.vocabSize(), self._topics.k, chances.ravel("F"))
+
+    @as_mllib_raises()
+    def describeTopics(self, maxTermsPerTopic: int = 10) -> DataFrame:
+        """MLlib's `topic`, `termIndices` and `termWeights`; then `terms`, and `size` in tokens."""
+        if not isinstance(maxTermsPerTopic, Integral) or maxTermsPerTopic < 1:
+            raise InputError(f"maxTermsPerTopic must be at least 1, not {maxTermsPerTopic!r}")
+        topics = self._topics
+        rows, weights = topics.best_words(maxTermsPerTopic)
+        terms = [topics.vocabulary.words.take(best).to_pylist() for best in rows]
+        columns = range(topics.k), rows.tolist(), weights.tolist(), terms, topics.sizes.tolist()
+        return SparkSession.active().createDataFrame(
+            list(zip(*columns, strict=True)),
+            "topic int not null, termIndices array<int>, termWeights array<double>, "
+            f"terms array<{'string' if topics.vocabulary.is_text else 'bigint'}>, size bigint",
+        )
+
+    @as_mllib_raises()
+    def logLikelihood(self, dataset: DataFrame) -> float:
+        """Of the known tokens, with each half of a document predicted from the other."""
+        return self._served.completion(dataset, *self._inference(dataset))[0]
+
+    @as_mllib_raises()
+    def logPerplexity(self, dataset: DataFrame) -> float:
+        """Minus `logLikelihood`, for each known token. Lower is better."""
+        likelihood, tokens = self._served.completion(dataset, *self._inference(dataset))
+        if not tokens:
+            raise InputError("the dataset has no word of the model's vocabulary")
+        return -likelihood / tokens
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader["PitmanYorTopicsModel"]:
+        return _Reader()
+
+    def __repr__(self) -> str:
+        shape = f"k={self._topics.k}, vocabSize={self.vocabSize()}"
+        return f"PitmanYorTopicsModel: uid={self.uid}, {shape}"
+
+    @as_mllib_raises()
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        output, size = self.getTopicDistributionCol(), {"ml_attr": {"num_attrs": self._topics.k}}
+        check_new_column(dataset, output, "change topicDistributionCol")
+        mixtures = self._served.mixtures(dataset.sparkSession, *self._inference(dataset))
+        return dataset.select("*", mixtures.alias(output, metadata=size))
+
+    def _inference(self, dataset: DataFrame) -> tuple[str, int, int]:
+        """The quoted input column, the sweeps and the seed."""
+        name, settings = token_column(self, dataset), self._settings()
+        given, is_text = dataset.schema[name].dataType.simpleString(), self._topics.vocabulary.is_text
+        if ("string" in given) != is_text:
+            raise InputError(
+                f"column {name!r} is {given}, but the model's words are "
+                f"{'strings' if is_text else 'integers'}; cast the column"
+            )
+        return quoted(name), settings.inference_iter, settings.seed
+
+
+class _Writer(ParamsWriter):
+    _stage: PitmanYorTopicsModel
+
+    def _save_content(self, folder: Folder) -> None:
+        topic_folder.save(self._stage._topics, folder, saved_params(self._stage))
+
+
+class _Reader(MLReader[PitmanYorTopicsModel]):
+    def load(self, path: Location) -> PitmanYorTopicsModel:
+        topics, saved = topic_folder.load(open_folder(self.sparkSession, path))
+        model = PitmanYorTopicsModel(topics)
+        if not saved:  # from the command line
+            return model._set(**{n: v for n, v in topics.params.items() if v is not None})
+        try:
+            return model._resetUid(saved["uid"])._set(**saved["paramMap"])
+        except (AttributeError, LookupError, TypeError) as error:
+            raise InputError(f"cannot read the params in {path}: {error}") from None
