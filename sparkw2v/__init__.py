@@ -8,11 +8,19 @@ if TYPE_CHECKING:
     from sparkw2v.formats.vectors import Vectors
     from sparkw2v.ml.estimator import Word2Vec
     from sparkw2v.ml.model import Word2VecModel
+    from sparkw2v.ml.sessions import Sessionizer
     from sparkw2v.ml.topics_estimator import PitmanYorTopics
     from sparkw2v.ml.topics_model import PitmanYorTopicsModel
-    from sparkw2v.ml.sessions import Sessionizer
 
-__all__ = ["PitmanYorTopics", "PitmanYorTopicsModel", "Sessionizer", "Sparkw2vError", "Vectors", "Word2Vec", "Word2VecModel"]
+__all__ = [
+    "PitmanYorTopics",
+    "PitmanYorTopicsModel",
+    "Sessionizer",
+    "Sparkw2vError",
+    "Vectors",
+    "Word2Vec",
+    "Word2VecModel",
+]
 
 _HOMES = {
     "PitmanYorTopics": "sparkw2v.ml.topics_estimator",

@@ -21,11 +21,11 @@ from sparkw2v.spark.failures import plain_errors
 from sparkw2v.spark.fit import fit_on_spark, validation_batches
 from sparkw2v.spark.folder import open_folder
 from sparkw2v.spark.inputs import read_with_spark, unreadable_input
+from sparkw2v.spark.topics import fit_topics_on_spark
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.topics.model import Topics
 from sparkw2v.topics.settings import TopicSettings
 from sparkw2v.topics.words import WordLists
-from sparkw2v.spark.topics import fit_topics_on_spark
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings

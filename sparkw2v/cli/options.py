@@ -11,7 +11,7 @@ from typing import Any
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.corpus_files import FORMATS, Events, Inputs
-from sparkw2v.rules import Rule, camel_case
+from sparkw2v.rules import Declared, Rule, camel_case
 from sparkw2v.text.sessions import DEFAULT_GAP
 from sparkw2v.word2vec.settings import DECLARED
 

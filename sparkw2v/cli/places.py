@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 
@@ -17,18 +17,17 @@ from sparkw2v.formats.parts import as_parquet
 from sparkw2v.text.corpus import LocalCorpus
 from sparkw2v.text.threads import mapped, usable_cores
 from sparkw2v.text.vocabulary import Vocabulary
-from sparkw2v.topics.model import Topics
 from sparkw2v.topics.settings import TopicSettings
-from sparkw2v.topics.words import WordLists
-from sparkw2v.formats.topic_checkpoint import TopicCheckpoint
-from sparkw2v.topics.engine import LocalTopicEngine
-from sparkw2v.topics.fit import fit as fit_topics
-from sparkw2v.word2vec.memory import machine_bytes
 from sparkw2v.word2vec.fit import fit
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.local import LocalEngine
+from sparkw2v.word2vec.memory import machine_bytes
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings
+
+if TYPE_CHECKING:  # these load SciPy, which other commands start without
+    from sparkw2v.topics.model import Topics
+    from sparkw2v.topics.words import WordLists
 
 
 class Place(Protocol):
@@ -41,8 +40,8 @@ class Place(Protocol):
     ) -> Embedding: ...
 
     def fit_topics(
-        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: WordLists
-    ) -> Topics: ...
+        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: "WordLists"
+    ) -> "Topics": ...
 
     def save(self, model: Embedding, output: Folder) -> None: ...
 
@@ -83,8 +82,12 @@ class _Here:
             return fit(settings, engine, checkpoint, True, given)
 
     def fit_topics(
-        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: WordLists
-    ) -> Topics:
+        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: "WordLists"
+    ) -> "Topics":
+        from sparkw2v.formats.topic_checkpoint import TopicCheckpoint
+        from sparkw2v.topics.engine import LocalTopicEngine
+        from sparkw2v.topics.fit import fit as fit_topics
+
         checkpoint = None
         if settings.checkpoint_dir:
             checkpoint = TopicCheckpoint(ArrowFolder(settings.checkpoint_dir), settings)

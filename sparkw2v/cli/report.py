@@ -4,14 +4,17 @@ import argparse
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sparkw2v.cli.scoring import EvaluationSets, add_evaluation_options
 from sparkw2v.errors import InputError
-from sparkw2v.formats import model_folder, topic_folder
-from sparkw2v.topics.model import Topics
+from sparkw2v.formats import model_folder
 from sparkw2v.formats.folder import ArrowFolder
 from sparkw2v.word2vec.evaluation import Score
 from sparkw2v.word2vec.model import Embedding
+
+if TYPE_CHECKING:
+    from sparkw2v.topics.model import Topics
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from sparkw2v.formats import topic_folder  # other commands start without SciPy
+
     output = ReportFile(arguments.output, arguments.overwrite)
     sets = EvaluationSets(arguments)
     if topic_folder.holds_topics(folder := ArrowFolder(arguments.model)):
@@ -59,7 +64,7 @@ class ReportFile:
         page = render(model, Path(model_path).absolute().name, named)
         self._folder.write(self._name, page.encode(errors="replace"))
 
-    def write_topics(self, model: Topics, model_path: str) -> None:
+    def write_topics(self, model: "Topics", model_path: str) -> None:
         from sparkw2v.formats.report.topics import render
 
         page = render(model, Path(model_path).absolute().name)

@@ -2,15 +2,17 @@
 
 import argparse
 import json
+from typing import TYPE_CHECKING
 
 from sparkw2v.cli.options import add_input_options, add_settings, inputs_from, params_from
 from sparkw2v.cli.places import add_place_options, place_of
 from sparkw2v.cli.report import ReportFile
 from sparkw2v.cli.train import encoded_input
-from sparkw2v.formats import model_folder, topic_folder
-from sparkw2v.formats.word_lists import read_word_lists
-from sparkw2v.topics.model import Topics
+from sparkw2v.formats import model_folder
 from sparkw2v.topics.settings import DECLARED, TopicSettings
+
+if TYPE_CHECKING:
+    from sparkw2v.topics.model import Topics
 
 _WORDS = 10
 
@@ -28,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from sparkw2v.formats import topic_folder  # other commands start without SciPy
+    from sparkw2v.formats.word_lists import read_word_lists
+
     params, inputs = params_from(arguments), inputs_from(arguments, arguments.inputs)
     lists = read_word_lists(TopicSettings.from_params(params))  # before Spark starts
     report = ReportFile(arguments.report, arguments.overwrite) if arguments.report else None
@@ -43,8 +48,12 @@ def run(arguments: argparse.Namespace) -> None:
     _print_result(arguments, model)
 
 
-def _print_result(arguments: argparse.Namespace, model: Topics) -> None:
-    (words, weights), sizes, training = model.described(_WORDS), model.sizes.tolist(), model.training
+def _print_result(arguments: argparse.Namespace, model: "Topics") -> None:
+    (words, weights), sizes, training = (
+        model.described(_WORDS),
+        model.sizes.tolist(),
+        model.training,
+    )
     order = sorted(range(model.k), key=lambda topic: -sizes[topic])
     if arguments.json:
         result = {"output": arguments.output, "k": model.k, "words": len(model.vocabulary)}

@@ -10,9 +10,22 @@ from numpy.typing import NDArray
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.folder import Folder
-from sparkw2v.formats.parts import Generation, Parts, new_generation, read_manifest, read_parts, reading
-from sparkw2v.formats.topic_folder import read_model, stored_settings, write_model
-from sparkw2v.native.topics import OPENER, UNSEATED
+from sparkw2v.formats.parts import (
+    Generation,
+    Parts,
+    new_generation,
+    read_manifest,
+    read_parts,
+    reading,
+)
+from sparkw2v.formats.topic_folder import (
+    read_counts,
+    read_model,
+    stored_settings,
+    write_counts,
+    write_model,
+)
+from sparkw2v.native.topics import OPENER, UNSEATED, Counts
 from sparkw2v.topics.engine import Engine
 from sparkw2v.topics.fit import Saved
 from sparkw2v.topics.model import Topics
@@ -22,7 +35,14 @@ _MANIFEST = "checkpoint.json"
 _FORMAT, _VERSION = "sparkw2v topics checkpoint", 1
 _TIME_PER_SAVE = 10
 # What the two files hold is in the fingerprint.
-_FREE = ("checkpointDir", "checkpointInterval", "maxIter", "inferenceIter", "stopWords", "backoffFile")
+_FREE = (
+    "checkpointDir",
+    "checkpointInterval",
+    "maxIter",
+    "inferenceIter",
+    "stopWords",
+    "backoffFile",
+)
 
 
 class TopicCheckpoint:
@@ -46,14 +66,17 @@ class TopicCheckpoint:
             if (done := len(model.training["sweeps"])) > self._settings.max_iter:
                 raise self._refusal(f"after sweep {done}, which is past maxIter")
             self._fingerprint = int(manifest["fingerprint"], 16)
-            return Saved(model, [self._read_labels(parts) for parts in manifest["labels"]])
+            summed = None
+            if manifest["summed"] and stored["maxIter"] == self._settings.max_iter:
+                summed = read_counts(self._folder, manifest["summed"], model.terms, model.k)
+            return Saved(model, [self._read_labels(parts) for parts in manifest["labels"]], summed)
 
     def check(self, fingerprint: int) -> None:
         if self._fingerprint not in (None, fingerprint):
             raise self._refusal("from other documents, stop words or back-off")
         self._fingerprint = fingerprint
 
-    def after_sweep(self, model: Topics, engine: Engine) -> None:
+    def after_sweep(self, model: Topics, summed: Counts | None, engine: Engine) -> None:
         started, interval = time.monotonic(), self._settings.checkpoint_interval
         done = len(model.training["sweeps"])
         early = done % interval if interval else started < self._due
@@ -62,6 +85,7 @@ class TopicCheckpoint:
         manifest: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
         with new_generation(self._folder, "sweep", _MANIFEST, manifest) as parts:
             manifest |= write_model(model, parts)
+            manifest["summed"] = summed and write_counts(summed, parts, "summed_")
             manifest["fingerprint"] = f"{self._fingerprint:x}"
             every = enumerate(engine.each_shard(attrgetter("labels")))
             manifest["labels"] = [_write_labels(parts, *numbered) for numbered in every]
@@ -87,4 +111,6 @@ def _write_labels(parts: Generation, partition: int, labels: NDArray[np.uint16])
     """In runs, as a row for each token would be mostly row numbers."""
     step = 1 << 16
     runs = [labels[at : at + step].astype("<u2").tobytes() for at in range(0, len(labels), step)]
-    return parts.write_table(f"labels_{partition}", len(runs), 2 * step, lambda at: {"labels": runs[at]})
+    return parts.write_table(
+        f"labels_{partition}", len(runs), 2 * step, lambda at: {"labels": runs[at]}
+    )

@@ -1,19 +1,21 @@
 """A topic model in a folder. docs/formats.md describes it."""
 
 import json
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from sparkw2v.errors import InputError
-from sparkw2v.formats.checks import distinct, integer_column, shown, typed, word_column
+from sparkw2v.formats.checks import distinct, integer_column, positive, shown, typed, word_column
 from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.model_folder import MANIFEST
 from sparkw2v.formats.parts import (
     Generation,
+    Parts,
     check_parts,
     new_generation,
     read_manifest,
@@ -58,63 +60,56 @@ def load(folder: Folder) -> tuple[Topics, dict[str, Any] | None]:
 
 def write_model(model: Topics, parts: Generation) -> dict[str, Any]:
     """Writes the tables, and returns the model's share of a manifest."""
-    vocabulary, terms, cells = model.vocabulary, model.terms, Delta.of(model.counts.cells)
-    columns: dict[str, dict[str, Any]] = {
-        "words": {"word": vocabulary.words, "count": vocabulary.counts},
-        "terms": {"parent": terms.parents},
-        "topics": dict(zip(("customers", "tables"), model.counts.totals[-1].T, strict=True)),
-        "cells": {
-            "term": cells.rows,
-            "topic": cells.topics.astype(np.int16),
-            "customers": (cells.values >> 32).astype(np.int32),
-            "tables": cells.values.astype(np.int32),
-        },
-    }
-
-    def write(name: str, table: pa.Table) -> Any:
-        row_bytes = 8 + table.nbytes // max(len(table), 1)
-        return parts.write_table(
-            name, len(table), row_bytes, lambda at: {c: table[c][at] for c in table.column_names}
-        )
-
+    vocabulary = model.vocabulary
     return {
-        "levels": np.diff(terms.starts).tolist(),
-        "cells": len(cells.rows),
+        "levels": np.diff(model.terms.starts).tolist(),
         "params": model.params,
         "priors": model.priors._asdict(),
-        "tables": {name: write(name, pa.table(table)) for name, table in columns.items()},
+        "words": _write(parts, "words", word=vocabulary.words, count=vocabulary.counts),
+        "terms": _write(parts, "terms", parent=model.terms.parents),
+        "counts": write_counts(model.counts, parts),
         "training": model.training,
+    }
+
+
+def write_counts(counts: Counts, parts: Generation, prefix: str = "") -> dict[str, Any]:
+    (rows, topics, values), shared = Delta.of(counts.cells), counts.totals[-1]
+    cells = {"customers": (values >> 32).astype(np.int32), "tables": values.astype(np.int32)}
+    return {
+        "samples": counts.samples,
+        "cells": _write(parts, f"{prefix}cells", term=rows, topic=topics.view(np.int16), **cells),
+        "shared": _write(parts, f"{prefix}shared", customers=shared[:, 0], tables=shared[:, 1]),
     }
 
 
 def read_model(folder: Folder, manifest: dict[str, Any]) -> Topics:
     """The kernel trusts a model, so everything in it is checked here."""
-
-    def table(name: str, rows: int, convert: Callable[[pa.Table], pa.Table]) -> pa.Table:
-        check_parts(parts := manifest["tables"][name], rows)
-        return pa.concat_tables(list(read_parts(folder, parts, convert)))
-
-    def integers(name: str, rows: int, *columns: str) -> list[Any]:
-        if not rows:
-            return [np.empty(0, np.int64) for _ in columns]
-        found = table(name, rows, lambda t: pa.table({c: integer_column(t, c) for c in columns}))
-        return [found[column].to_numpy() for column in columns]
-
     settings = stored_settings(manifest["params"])
     levels = [typed(size, int, "a level") for size in typed(manifest["levels"], list, "levels")]
-    words = table(
-        "words",
-        levels[0],
-        lambda t: pa.table({"word": word_column(t), "count": integer_column(t, "count")}),
+    check_parts(manifest["words"], levels[0])
+    words = pa.concat_tables(list(read_parts(folder, manifest["words"], _word_columns)))
+    (parents,) = _integers(folder, manifest["terms"], sum(levels), "parent")
+    terms = _terms(levels, parents, settings.shared_words)
+    return Topics(
+        Vocabulary(distinct(words["word"].combine_chunks()), words["count"].to_numpy()),
+        terms,
+        read_counts(folder, manifest["counts"], terms, settings.k),
+        _priors(manifest["priors"], len(levels)),
+        settings.to_params(),
+        _checked_training(manifest["training"]),
     )
-    vocabulary = Vocabulary(distinct(words["word"].combine_chunks()), words["count"].to_numpy())
-    terms = _terms(levels, *integers("terms", sum(levels), "parent"), settings.shared_words)
-    shared = np.stack(integers("topics", settings.k, "customers", "tables"), 1)
-    cells = integers("cells", manifest["cells"], "term", "topic", "customers", "tables")
-    priors = _priors(manifest["priors"], len(levels))
-    training = _checked_training(manifest["training"])
-    counts = _counts(terms, shared, *cells)
-    return Topics(vocabulary, terms, counts, priors, settings.to_params(), training)
+
+
+def read_counts(folder: Folder, stored: dict[str, Any], terms: Terms, topics: int) -> Counts:
+    size = stored["cells"][-1]["stop"] if stored["cells"] else 0
+    names = "term", "topic", "customers", "tables"
+    term, topic, customers, tables = _integers(folder, stored["cells"], size, *names)
+    cells = csr_array((customers << 32 | tables, (term, topic)), (len(terms), topics))
+    shared = np.stack(_integers(folder, stored["shared"], topics, *names[2:]), 1)
+    counts = with_totals(terms, cells, shared)
+    if not is_legal(terms, counts):
+        raise ValueError("its counts of customers and tables do not fit together")
+    return replace(counts, samples=positive(stored["samples"], 2**31, "samples"))
 
 
 def stored_settings(params: Any) -> TopicSettings:
@@ -126,29 +121,43 @@ def stored_settings(params: Any) -> TopicSettings:
         raise ValueError(str(error)) from None  # so that the file gets the blame
 
 
+def _write(parts: Generation, name: str, **columns: Any) -> Parts:
+    table = pa.table(columns)
+    row_bytes = 8 + table.nbytes // max(len(table), 1)
+    return parts.write_table(
+        name, len(table), row_bytes, lambda at: {c: table[c][at] for c in columns}
+    )
+
+
+def _word_columns(table: pa.Table) -> pa.Table:
+    return pa.table({"word": word_column(table), "count": integer_column(table, "count")})
+
+
+def _integers(folder: Folder, parts: Parts, rows: int, *names: str) -> NDArray[np.int64]:
+    """A row for each column."""
+    check_parts(parts, rows)
+    found = read_parts(folder, parts, lambda t: [integer_column(t, n).to_numpy() for n in names])
+    return np.hstack([np.empty((len(names), 0), np.int64), *found])
+
+
 def _terms(levels: list[int], parents: Any, shared: bool) -> Terms:
     stops = np.cumsum(levels)
     if not (len(levels) <= MAX_LEVELS and min(levels) > 0 and parents.max() == stops[-1]):
         raise ValueError("its levels of terms do not fit together")
     links = [link - stop for link, stop in zip(np.split(parents, stops), stops[:-1], strict=False)]
-    if any(link.min() < 0 or link.max() != n - 1 for link, n in zip(links, levels[1:], strict=True)):
+    if any(
+        link.min() < 0 or link.max() != n - 1 for link, n in zip(links, levels[1:], strict=True)
+    ):
         raise ValueError("a term's parent is not in the next level")
     return linked_terms(levels[0], links, shared)
-
-
-def _counts(terms: Terms, shared: Any, term: Any, topic: Any, customers: Any, tables: Any) -> Counts:
-    cells = csr_array((customers << 32 | tables, (term, topic)), (len(terms), len(shared)))
-    counts = with_totals(terms, cells, shared)
-    if not is_legal(terms, counts):
-        raise ValueError("its counts of customers and tables do not fit together")
-    return counts
 
 
 def _priors(stored: Any, levels: int) -> Priors:
     def prior(pair: Any) -> Prior:
         discount, strength = typed(pair, list, "a prior")
         if not (
-            DECLARED["discount"].rule.accepts(discount) and DECLARED["strength"].rule.accepts(strength)
+            DECLARED["discount"].rule.accepts(discount)
+            and DECLARED["strength"].rule.accepts(strength)
         ):
             raise ValueError(f"{shown(pair)} is not a discount and a strength")
         return Prior(discount, strength)

@@ -105,7 +105,10 @@ class PitmanYorTopicsModel(Model, TopicParams, MLReadable["PitmanYorTopicsModel"
     def _inference(self, dataset: DataFrame) -> tuple[str, int, int]:
         """The quoted input column, the sweeps and the seed."""
         name, settings = token_column(self, dataset), self._settings()
-        given, is_text = dataset.schema[name].dataType.simpleString(), self._topics.vocabulary.is_text
+        given, is_text = (
+            dataset.schema[name].dataType.simpleString(),
+            self._topics.vocabulary.is_text,
+        )
         if ("string" in given) != is_text:
             raise InputError(
                 f"column {name!r} is {given}, but the model's words are "

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from sparkw2v.native.library import address, check, instruction_set, library
 
-MAX_LEVELS, MAX_TOPICS = 8, 0x7FFF
+MAX_LEVELS = 8
 OPENER, UNSEATED = 0x8000, 0xFFFF
 EXACT_CUSTOMERS, _SADDLE_STEPS = 1024, 1024
 
@@ -66,6 +66,12 @@ class Counts:
     """Terms by topics, holding customers << 32 | tables, so that changes can be added."""
     totals: Totals
     """By level and topic. The shared process comes after the levels."""
+    samples: int = 1
+    """How many states were added up to make these."""
+
+    def __add__(self, other: "Counts") -> "Counts":
+        samples = self.samples + other.samples
+        return Counts(self.cells + other.cells, self.totals + other.totals, samples)
 
 
 @dataclass(frozen=True)

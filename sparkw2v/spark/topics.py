@@ -70,7 +70,9 @@ class SparkTopicEngine:
     def __init__(self, corpus: SparkCorpus) -> None:
         self._corpus, self._spark = corpus, corpus.spark
         self._context = corpus.spark.sparkContext
-        self._cached: list[RDD[Any]] = []  # the last cut, and the generation after it that is newest
+        self._cached: list[
+            RDD[Any]
+        ] = []  # the last cut, and the generation after it that is newest
         self._sent: list[Broadcast[Any]] = []  # what the lineage still refers to
         self._sweeps = self._partitions = self._result_bytes = 0
 
@@ -134,7 +136,9 @@ class SparkTopicEngine:
     def _chunk_results(
         self, vocabulary: Vocabulary, function: Callable[[Encoded], Iterable[Any]]
     ) -> RDD[Any]:
-        results = self._corpus.map_encoded(vocabulary, partial(_chunk_task, function), "value binary")
+        results = self._corpus.map_encoded(
+            vocabulary, partial(_chunk_task, function), "value binary"
+        )
         return results.rdd.map(lambda row: pickle.loads(row.value))
 
     def _release(self, cached: list[RDD[Any]], sent: list[Broadcast[Any]]) -> None:

@@ -69,7 +69,9 @@ class LocalTopicEngine:
             for partition, hand in dealt:
                 hands[partition].append(hand)
         self._shards = [
-            Shard.of(number, hands.pop(number, []), terms, topics, labels[number] if labels else None)
+            Shard.of(
+                number, hands.pop(number, []), terms, topics, labels[number] if labels else None
+            )
             for number in range(deal.partitions)
         ]
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from sparkw2v.native.topics import Prior, Priors
+from sparkw2v.native.topics import Counts, Prior, Priors
 from sparkw2v.text.hashing import stream
 from sparkw2v.topics.counts import Delta, merged, no_counts
 from sparkw2v.topics.deal import Deal
@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 class Saved:
     model: Topics
     labels: Labels
+    summed: Counts | None
+    """Of the sweeps that have been averaged so far."""
 
 
 class Checkpoint(Protocol):
@@ -37,7 +39,7 @@ class Checkpoint(Protocol):
     def check(self, fingerprint: int) -> None:
         """Refuses to go on from other documents."""
 
-    def after_sweep(self, model: Topics, engine: Engine) -> None: ...
+    def after_sweep(self, model: Topics, summed: Counts | None, engine: Engine) -> None: ...
 
 
 def fit(
@@ -77,17 +79,20 @@ def fit(
     model = Topics(vocabulary, plan.terms, counts, priors, settings.to_params(), training)
 
     history, update = training["sweeps"], Delta.of(counts.cells)
+    summed = saved.summed if saved else None
     with closing(Progress(settings.max_iter, len(history), bar)) as progress:
         while len(history) < settings.max_iter:
             model, update = _swept(model, update, plan, engine)
+            if len(history) in plan.averaged_sweeps:
+                summed = summed + model.counts if summed else model.counts
             progress.show(history[-1])
             if checkpoint:
-                checkpoint.after_sweep(model, engine)
+                checkpoint.after_sweep(model, summed, engine)
             if watcher:
                 watcher(model)
     training["examples"] = best_documents(engine, quotable, settings.k)
     training["seconds"] = time.perf_counter() - started
-    return model
+    return replace(model, counts=summed or model.counts)
 
 
 def _swept(model: Topics, update: Delta, plan: Plan, engine: Engine) -> tuple[Topics, Delta]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparkw2v.native.topics import Counts, Documents, Priors, Terms, infer
+from sparkw2v.native.topics import Counts, Documents, Prior, Priors, Terms, infer
 from sparkw2v.text.hashing import scrambled, stream
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.topics.counts import customers_of, tables_of
@@ -34,17 +34,19 @@ class Topics:
     @property
     def sizes(self) -> NDArray[np.int64]:
         """Tokens in each topic."""
-        return self.counts.totals[0, :, 0]
+        return self.counts.totals[0, :, 0] // self.counts.samples
 
     def chances(self, rows: NDArray[Any], level: int = 0) -> Chances:
         """p(word | topic), by word and topic."""
         if level == len(self.priors.words):
             return np.ones((len(rows), 1))
-        (discount, strength), cells = self.priors.words[level], self.counts.cells[rows]
+        (discount, strength), cells = self._scaled.words[level], self.counts.cells[rows]
         customers, tables = self.counts.totals[level].T
         base = self.chances(self.terms.parents[rows], level + 1) * self._shares[rows, None]
         joining = (customers_of(cells) - discount * tables_of(cells)).toarray()
-        return np.asarray((joining + (strength + discount * tables) * base) / (strength + customers))
+        return np.asarray(
+            (joining + (strength + discount * tables) * base) / (strength + customers)
+        )
 
     def best_words(self, count: int) -> tuple[NDArray[np.int64], Chances]:
         """Each topic's likeliest words, best first, and their chances."""
@@ -68,13 +70,15 @@ class Topics:
     ) -> Chances:
         """Each document's topics, from its own tokens and the seed alone. Ids of -1 are skipped."""
         ids, lengths = _chosen(ids, lengths, ids >= 0)
-        marks = scrambled(ids.astype(np.uint64) << np.uint64(32) | places_within(lengths).view("u8"))
+        marks = scrambled(
+            ids.astype(np.uint64) << np.uint64(32) | places_within(lengths).view("u8")
+        )
         streams = np.full(len(lengths), stream(seed), np.uint64)
         np.add.at(streams, _owners(lengths), marks)
         needed, terms, tokens = narrowed(self.terms, ids)
         counts = Counts(self.counts.cells[needed], self.counts.totals)
         documents = Documents.of(tokens, lengths, terms)
-        return infer(terms, counts, self.priors, documents, sweeps, streams)
+        return infer(terms, counts, self._scaled, documents, sweeps, streams)
 
     def completion(
         self, ids: NDArray[np.int32], lengths: NDArray[np.int64], sweeps: int, seed: int
@@ -92,11 +96,23 @@ class Topics:
         return total, len(ids)
 
     @cached_property
+    def _scaled(self) -> Priors:
+        """Summed counts act as their mean does, if strengths grow with them."""
+
+        def scaled(prior: Prior) -> Prior:
+            return Prior(prior.discount, prior.strength * self.counts.samples)
+
+        documents, shared, words = self.priors
+        return Priors(documents, shared and scaled(shared), tuple(map(scaled, words)))
+
+    @cached_property
     def _shares(self) -> Chances:
         """Each term's part of its parent."""
         tables = tables_of(self.counts.cells).sum(1) * self.terms.shared
         parents = self.terms.parents
-        return np.asarray((tables + 1) / (np.bincount(parents, tables)[parents] + self.terms.siblings))
+        return np.asarray(
+            (tables + 1) / (np.bincount(parents, tables)[parents] + self.terms.siblings)
+        )
 
     def _blocks(self, rows: int) -> list[slice]:
         step = _BLOCK_VALUES // self.k

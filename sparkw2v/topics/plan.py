@@ -55,7 +55,16 @@ class Plan:
         cells = np.minimum(self._demand, topics)
         rows = needed.sum() * (_ROW_BYTES + topics // 4)
         partition = _CELL_BYTES * (cells * needed).sum() + rows
-        return _CELL_BYTES * int(cells.sum()), int(partition + _TOKEN_BYTES * self.tokens / partitions)
+        return _CELL_BYTES * int(cells.sum()), int(
+            partition + _TOKEN_BYTES * self.tokens / partitions
+        )
+
+    @cached_property
+    def averaged_sweeps(self) -> range:
+        """No more of them than a cell can count."""
+        last, quarter = self.settings.max_iter, max(self.settings.max_iter // 4, 1)
+        samples = min(self.settings.samples, quarter, (2**31 - 1) // int(self._demand.max()))
+        return range(last, 0, -(quarter // samples))[:samples]
 
     def pass_of(self, sweep: int) -> Pass:
         settings, (fewest, most) = self.settings, _SCORED_TOKENS

@@ -110,7 +110,9 @@ def _log_rising(first: float, step: float, terms: NDArray[np.float64]) -> NDArra
     """The logarithm of first * (first + step) * ..., for each number of terms."""
     if not step:
         return terms * math.log(first)
-    return np.asarray(terms * math.log(step) + gammaln(first / step + terms) - gammaln(first / step))
+    return np.asarray(
+        terms * math.log(step) + gammaln(first / step + terms) - gammaln(first / step)
+    )
 
 
 def _histogram(values: NDArray[np.int64]) -> Counter[int]:

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass
 
 from sparkw2v.errors import InputError
-from sparkw2v.native.topics import MAX_TOPICS
 from sparkw2v.rules import Checked, declarations, setting
 
 LEAST_STRENGTH, MOST_STRENGTH, MOST_DISCOUNT = 0.01, 1e9, 0.99
@@ -15,7 +14,7 @@ _INT32, _INT64 = 2**31 - 1, 2**63 - 1
 class TopicSettings(Checked):
     """None means automatic, or off."""
 
-    k: int = setting(10, int, "topics", least=2, most=MAX_TOPICS)
+    k: int = setting(10, int, "topics", least=2, most=0x7FFF)
     max_iter: int = setting(200, int, "sweeps over the corpus", least=1, most=1_000_000)
     seed: int = setting(1, int, "random seed", least=-(2**63), most=_INT64)
     num_partitions: int | None = setting(
@@ -65,7 +64,18 @@ class TopicSettings(Checked):
         1, int, "sweeps before the cutoff falls by one", least=1, most=_INT32
     )
     max_doc_terms: int | None = setting(
-        None, int, "train on a random sample of this many tokens of a longer document", least=1, most=_INT32
+        None,
+        int,
+        "train on a random sample of this many tokens of a longer document",
+        least=1,
+        most=_INT32,
+    )
+    samples: int = setting(
+        10,
+        int,
+        "states from the last quarter of the sweeps that the model averages",
+        least=1,
+        most=1000,
     )
     inference_iter: int = setting(
         40, int, "sweeps over a new document to find its topics", least=1, most=1_000_000

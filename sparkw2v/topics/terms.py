@@ -19,7 +19,9 @@ def check_backoff(coarser: Mapping[str, str]) -> None:
             if cyclic or len(chain) > MAX_LEVELS:
                 fault = "a cycle" if cyclic else f"more than {MAX_LEVELS} levels"
                 shown = " -> ".join(repr(link[:40]) for link in chain)
-                raise InputError(f"the back-off map has {fault}: {shown}; remove one of these links")
+                raise InputError(
+                    f"the back-off map has {fault}: {shown}; remove one of these links"
+                )
 
 
 def backoff_links(words: Sequence[str], coarser: Mapping[str, str]) -> list[NDArray[np.int32]]:

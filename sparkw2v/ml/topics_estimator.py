@@ -1,0 +1,109 @@
+"""The Estimator of topics."""
+
+from typing import Any, Self
+
+from pyspark import keyword_only
+from pyspark.ml import Estimator
+from pyspark.ml.util import DefaultParamsReadable, MLWritable, MLWriter
+from pyspark.sql import DataFrame
+
+from sparkw2v.errors import InputError
+from sparkw2v.formats.word_lists import read_word_lists
+from sparkw2v.ml.errors import as_mllib_raises
+from sparkw2v.ml.params import check_new_column, setter, token_column
+from sparkw2v.ml.persistence import ParamsWriter
+from sparkw2v.ml.topics_model import PitmanYorTopicsModel
+from sparkw2v.ml.topics_params import TopicParams
+from sparkw2v.spark.corpus import RowsCorpus
+from sparkw2v.spark.inputs import quoted
+from sparkw2v.spark.topics import fit_topics_on_spark
+
+
+class PitmanYorTopics(
+    Estimator[PitmanYorTopicsModel],
+    TopicParams,
+    DefaultParamsReadable["PitmanYorTopics"],
+    MLWritable,
+):
+    """Finds topics in a column of token arrays, by Gibbs sampling. It follows MLlib's `LDA`.
+
+    `explainParams()` describes every param.
+
+    >>> model = PitmanYorTopics(inputCol="tokens", k=50, stopWords="english").fit(df)
+    >>> model.describeTopics(5).select("topic", "terms").show()
+    """
+
+    _input_kwargs: dict[str, Any]
+
+    @keyword_only
+    def __init__(
+        self,
+        *,
+        inputCol: str | None = None,
+        topicDistributionCol: str = "topicDistribution",
+        k: int = 10,
+        maxIter: int = 200,
+        seed: int = 1,
+        numPartitions: int | None = None,
+        minCount: int = 5,
+        maxVocabSize: int | None = None,
+        stopWords: str | None = None,
+        dropTop: int = 0,
+        discount: float = 0.5,
+        strength: float = 1.0,
+        resampleInterval: int = 10,
+        sharedTopics: bool = True,
+        sharedWords: bool = True,
+        backoffFile: str | None = None,
+        cutoffStart: int = 0,
+        cutoffEnd: int = 0,
+        cutoffInterval: int = 1,
+        maxDocTerms: int | None = None,
+        samples: int = 10,
+        inferenceIter: int = 40,
+        checkpointDir: str | None = None,
+        checkpointInterval: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.setParams(**self._input_kwargs)
+
+    def setParams(self, **params: Any) -> Self:
+        """Takes the constructor's keywords."""
+        for name in params.keys() - {param.name for param in self.params}:
+            raise TypeError(f"setParams() got an unexpected keyword argument {name!r}")
+        return self._set(**params)
+
+    setK = setter(TopicParams.k)
+    setMaxIter = setter(TopicParams.maxIter)
+    setNumPartitions = setter(TopicParams.numPartitions)
+    setMinCount = setter(TopicParams.minCount)
+    setMaxVocabSize = setter(TopicParams.maxVocabSize)
+    setStopWords = setter(TopicParams.stopWords)
+    setDropTop = setter(TopicParams.dropTop)
+    setDiscount = setter(TopicParams.discount)
+    setStrength = setter(TopicParams.strength)
+    setResampleInterval = setter(TopicParams.resampleInterval)
+    setSharedTopics = setter(TopicParams.sharedTopics)
+    setSharedWords = setter(TopicParams.sharedWords)
+    setBackoffFile = setter(TopicParams.backoffFile)
+    setCutoffStart = setter(TopicParams.cutoffStart)
+    setCutoffEnd = setter(TopicParams.cutoffEnd)
+    setCutoffInterval = setter(TopicParams.cutoffInterval)
+    setMaxDocTerms = setter(TopicParams.maxDocTerms)
+    setSamples = setter(TopicParams.samples)
+    setCheckpointDir = setter(TopicParams.checkpointDir)
+    setCheckpointInterval = setter(TopicParams.checkpointInterval)
+
+    def write(self) -> MLWriter:
+        return ParamsWriter(self)
+
+    @as_mllib_raises()
+    def _fit(self, dataset: DataFrame) -> PitmanYorTopicsModel:
+        if dataset.isStreaming:
+            raise InputError("fit needs a batch DataFrame; only transform takes a stream")
+        rows = dataset.select(quoted(token_column(self, dataset))).toDF("tokens")
+        check_new_column(dataset, self.getTopicDistributionCol(), "change topicDistributionCol")
+        settings = self._settings()
+        lists = read_word_lists(settings)
+        model = PitmanYorTopicsModel(fit_topics_on_spark(settings, RowsCorpus(rows), lists))
+        return self._copyValues(model._resetUid(self.uid))
