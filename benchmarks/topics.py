@@ -61,7 +61,7 @@ class Curve:
 
 
 def chances_of(model: Topics) -> Chances:
-    return model.chances(np.argsort(model.vocabulary.words.to_numpy().astype(int)))
+    return model.chances(np.argsort(model.vocabulary.words.cast(pa.int32()).to_numpy()))
 
 
 def token_array(split: Split) -> pa.Array:
@@ -111,6 +111,7 @@ def tomotopy_lda(split: Split, threads: int) -> Run:
 @contextmanager
 def on_spark(split: Split) -> Iterator[DataFrame]:
     builder = SparkSession.builder.master("local[2]").config("spark.driver.memory", "3g")
+    builder = builder.config("spark.ui.showConsoleProgress", False)
     with builder.getOrCreate() as spark, tempfile.TemporaryDirectory() as scratch:
         spark.sparkContext.setLogLevel("ERROR")
         tokens = token_array(split).cast(pa.list_(pa.string()))

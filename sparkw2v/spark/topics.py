@@ -74,7 +74,8 @@ class SparkTopicEngine:
             RDD[Any]
         ] = []  # the last cut, and the generation after it that is newest
         self._sent: list[Broadcast[Any]] = []  # what the lineage still refers to
-        self._sweeps = self._partitions = self._result_bytes = 0
+        self._sweeps = self._partitions = 0
+        self._result_bytes = self._change_bytes = 0  # the most that one partition may send
 
     def count(self, min_count: int) -> Census:
         return self._corpus.count(min_count)
@@ -85,7 +86,7 @@ class SparkTopicEngine:
     def check_memory(self, driver: int, partition: int, partitions: int) -> None:
         tasks = min(partitions, self.slots()) if cluster.is_local(self._spark) else 0
         require(driver + tasks * (partition + PROCESS_BYTES), machine_bytes(), "on the driver")
-        self._result_bytes = partition // 4
+        self._result_bytes = self._change_bytes = partition // 4
 
     def deal(
         self, vocabulary: Vocabulary, deal: Deal, terms: Terms, topics: int, labels: Labels
@@ -110,14 +111,17 @@ class SparkTopicEngine:
         # Python keeps a lineage of its own, which a plain RDD does not have.
         self._cached.append(RDD(swept._jrdd, self._context, swept._jrdd_deserializer))
         outcomes = self._cached[-1].mapPartitions(_outcome_task)
-        if self._partitions > _MOST_TO_COLLECT or self._wave() < self._partitions:
-            outcomes = _added_up(outcomes, min(self._wave(), int(self._partitions**0.5)))
+        wave = self._wave(self._change_bytes)
+        if self._partitions > min(wave, _MOST_TO_COLLECT):
+            outcomes = _added_up(outcomes, min(wave, int(self._partitions**0.5)))
         outcome = Outcome.combined(outcomes.collect())
+        self._change_bytes = sum(column.nbytes for column in outcome.change)
         self._release(self._cached[0 if cut else 1 : -1], self._sent[:-1] if cut else [])
         return outcome
 
     def each_shard(self, function: Callable[[Shard], Result]) -> Iterator[Result]:
-        task, numbers, wave = partial(_apply_task, function), range(self._partitions), self._wave()
+        task, numbers = partial(_apply_task, function), range(self._partitions)
+        wave = self._wave(self._result_bytes)
         for first in numbers[::wave]:
             yield from self._context.runJob(self._cached[-1], task, list(numbers[first:][:wave]))
 
@@ -129,9 +133,9 @@ class SparkTopicEngine:
     def close(self) -> None:
         self._release(self._cached[:], self._sent[:])
 
-    def _wave(self) -> int:
+    def _wave(self, each: int) -> int:
         """How many partitions' results one job may bring to the driver."""
-        return max(cluster.result_budget(self._spark) // max(self._result_bytes, 1), 1)
+        return max(cluster.result_budget(self._spark) // max(each, 1), 1)
 
     def _chunk_results(
         self, vocabulary: Vocabulary, function: Callable[[Encoded], Iterable[Any]]
@@ -144,7 +148,8 @@ class SparkTopicEngine:
     def _release(self, cached: list[RDD[Any]], sent: list[Broadcast[Any]]) -> None:
         for generation in cached:
             self._cached.remove(generation)
-            generation.unpersist()
+            # RDD.unpersist would log a warning for every cut.
+            self._context._jsc.sc().unpersistRDD(generation.id(), False)
         for broadcast in sent:
             self._sent.remove(broadcast)
             broadcast.destroy()

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from scipy.spatial.distance import cdist
 
-from sparkw2v.formats.report import word_map
+from sparkw2v.formats.report import topics, word_map
 from sparkw2v.formats.report.charts import charts
 from sparkw2v.formats.report.page import render
 from sparkw2v.formats.report.summary import notebook_html
@@ -20,6 +20,7 @@ from sparkw2v.word2vec.evaluation import Score
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.neighbours import unit_rows
 from tests.helpers import SMALL_ROWS, fit_here, run
+from tests.topics.helpers import ROWS, fit_topics
 
 MARKUP = [
     "</script>",
@@ -77,8 +78,8 @@ def show(browser, tmp_path):
     page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
     page.on("pageerror", lambda error: trouble.append(error.stack))
 
-    def opened(model, title="model", scores=()):
-        file.write_text(render(model, title, scores), encoding="utf-8")
+    def opened(model, title="model", *scores, render=render):
+        file.write_text(render(model, title, *scores), encoding="utf-8")
         page.goto(file.as_uri())
         page.wait_for_selector("body[data-ready]")
         return page
@@ -195,3 +196,18 @@ def test_a_notebook_gets_a_short_table_of_the_kept_round(validated):
     assert "Dimensions</th><td>8" in notebook_html(imported(["a"]))
     imports = "import sys, sparkw2v.formats.report.summary; print('plotly' in sys.modules)"
     assert run(sys.executable, "-c", imports).stdout == "False\n"
+
+
+def test_topics_show_their_words_sizes_documents_and_curve(show):
+    model = fit_topics([*ROWS, *[MARKUP[:12] * 3] * 60], k=6, maxIter=60)
+    page = show(model, MARKUP[1], render=topics.render)
+    order = np.argsort(-model.sizes, kind="stable")
+    words, examples = model.described(12)[0], model.training["examples"]
+    assert texts(page, ".word") == [word for topic in order for word in words[topic]]
+    assert set(MARKUP[:12]) <= set(texts(page, ".word"))
+    assert texts(page, "blockquote p") == [e["text"] for topic in order for e in examples[topic]]
+    assert f"{model.sizes.max():,} tokens" in texts(page, ".topics h2")[0]
+    curve = page.evaluate("document.getElementById('logLikelihood').data[0].y")
+    assert curve == [sweep["logLikelihood"] for sweep in model.training["sweeps"]]
+    page.fill("#query", "<IMG")
+    assert page.locator(".topics section:visible").count() == 1

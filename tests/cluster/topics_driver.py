@@ -1,0 +1,47 @@
+"""A Spark job that fits topics while a task fails and an executor dies.
+
+spark-submit topics_driver.py FOLDER PARAMS_JSON
+"""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from sparkw2v import PitmanYorTopics
+from sparkw2v.spark import topics
+from sparkw2v.text.hashing import stream
+
+FOLDER, PARAMS = Path(sys.argv[1]), json.loads(sys.argv[2])
+
+
+def fail():
+    raise RuntimeError("a task fails")
+
+
+def kill_own_executor():
+    daemon = Path(f"/proc/{os.getppid()}/stat").read_text()
+    os.kill(int(daemon.rpartition(")")[2].split()[1]), signal.SIGKILL)
+    os._exit(1)
+
+
+def faulty_task(order, records):
+    """Each fault strikes once, after sampling: one before the lineage is first cut, one after."""
+    swept = topics._apply_task(lambda shard: shard.swept(order.value), records)
+    for sweep, fault in ((4, fail), (14, kill_own_executor)):
+        struck = FOLDER / fault.__name__
+        here = order.value.how.stream == stream(1, sweep) and swept[0][0].partition == 1
+        if here and not struck.exists():
+            struck.touch()
+            fault()
+    return swept
+
+
+if __name__ == "__main__":
+    topics._sweep_task = faulty_task
+    rows = [(row,) for row in json.loads((FOLDER / "rows.json").read_text())]
+    table = SparkSession.builder.getOrCreate().createDataFrame(rows, "tokens array<string>")
+    PitmanYorTopics(inputCol="tokens", **PARAMS).fit(table).save(str(FOLDER / "model"))
