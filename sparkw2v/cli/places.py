@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 
@@ -20,11 +20,17 @@ from sparkw2v.shards.local import LocalShards
 from sparkw2v.text.corpus import LocalCorpus
 from sparkw2v.text.threads import mapped, usable_cores
 from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.topics.settings import TopicSettings
 from sparkw2v.word2vec.fit import fit
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.local import LocalEngine
+from sparkw2v.word2vec.memory import machine_bytes
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings
+
+if TYPE_CHECKING:  # these load SciPy, which other commands start without
+    from sparkw2v.topics.model import Topics
+    from sparkw2v.topics.words import WordLists
 
 
 class Place(Protocol):
@@ -35,6 +41,10 @@ class Place(Protocol):
     def fit(
         self, settings: Settings, corpus: Inputs | EncodedCorpus, given: Given
     ) -> Embedding: ...
+
+    def fit_topics(
+        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: "WordLists"
+    ) -> "Topics": ...
 
     def save(self, model: Embedding, output: Folder) -> None: ...
 
@@ -82,6 +92,21 @@ class _Here:
             checkpoint = CheckpointFolder(ArrowFolder(settings.checkpoint_dir), settings)
         with closing(LocalEngine(source)) as engine:
             return fit(settings, engine, checkpoint, True, given)
+
+    def fit_topics(
+        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: "WordLists"
+    ) -> "Topics":
+        from sparkw2v.formats.topic_checkpoint import TopicCheckpoint
+        from sparkw2v.topics.engine import LocalTopicEngine
+        from sparkw2v.topics.fit import fit as fit_topics
+
+        checkpoint = None
+        if settings.checkpoint_dir:
+            checkpoint = TopicCheckpoint(ArrowFolder(settings.checkpoint_dir), settings)
+        source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
+        with closing(source):
+            engine = LocalTopicEngine(source, usable_cores(), machine_bytes())
+            return fit_topics(settings, engine, lists, checkpoint, bar=True)
 
     def save(self, model: Embedding, output: Folder) -> None:
         model_folder.save(model, output)

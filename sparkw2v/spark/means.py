@@ -30,13 +30,7 @@ _SEPARATOR, _NULL = b"\xff", b"\xfe"  # never part of UTF-8
 
 def mean_column(spark: SparkSession, served: Served, tokens: Column, known_only: bool) -> Column:
     """A null row gives null."""
-    if served.model.vocabulary.is_text:
-        # Spark turns one long value into Arrow several times faster than many short ones.
-        marks = (sql.unhex(sql.lit(mark.hex())).cast("string") for mark in (_SEPARATOR, _NULL))
-        joined = sql.call_function("array_join", tokens, *marks).cast("binary")
-        packed = sql.when(sql.size(tokens) > 0, joined)
-    else:
-        packed = sql.array_compact(tokens)
+    packed = packed_tokens(tokens, served.model.vocabulary)
     vectors = served.matrix(spark, served.model.vectors)
     function = partial(_means, served.words(spark), vectors, known_only)
     present = tokens.isNotNull()
@@ -58,6 +52,28 @@ def mean_vectors(
     return sql.when(sql.size(lists) > 0, array_to_vector(lists)).otherwise(zero)
 
 
+def packed_tokens(tokens: Column, vocabulary: Vocabulary) -> Column:
+    if not vocabulary.is_text:
+        return sql.array_compact(tokens)
+    # Spark turns one long value into Arrow several times faster than many short ones.
+    marks = (sql.unhex(sql.lit(mark.hex())).cast("string") for mark in (_SEPARATOR, _NULL))
+    joined = sql.call_function("array_join", tokens, *marks).cast("binary")
+    return sql.when(sql.size(tokens) > 0, joined)
+
+
+def unpacked_tokens(
+    packed: pa.Array, vocabulary: Vocabulary
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Ids, with -1 for an unknown token, and the bounds of the rows."""
+    if vocabulary.is_text:
+        rows = pc.split_pattern(packed.cast(pa.binary()), _SEPARATOR)
+    else:
+        rows = packed.cast(pa.list_(pa.int64()))
+    ids = vocabulary.ids(rows.flatten())
+    bounds = np.append(0, np.cumsum(pc.list_value_length(rows).fill_null(0), dtype=np.int64))
+    return ids, bounds
+
+
 def _means(
     words: Shipment[Vocabulary],
     vectors: BlockMatrix,
@@ -66,14 +82,8 @@ def _means(
     lengths: pa.Array,
 ) -> Sums:
     settle_in()
-    vocabulary = words.value()
-    if vocabulary.is_text:
-        rows = pc.split_pattern(packed.cast(pa.binary()), _SEPARATOR)
-    else:
-        rows = packed.cast(pa.list_(pa.int64()))
-    ids = vocabulary.ids(rows.flatten())
-    bounds = np.append(0, np.cumsum(pc.list_value_length(rows).fill_null(0), dtype=np.int64))
-    sums = np.zeros((len(rows), vectors.shape[1]))
+    ids, bounds = unpacked_tokens(packed, words.value())
+    sums = np.zeros((len(packed), vectors.shape[1]))
     held = np.bincount(np.searchsorted(vectors.edges, ids, "right"), minlength=2)[1:]
     for number in np.flatnonzero(held).tolist():  # a worker loads only the blocks that it needs
         sum_rows(vectors.block(number), vectors.edges[number], ids, bounds, sums)
