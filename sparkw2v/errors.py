@@ -13,6 +13,10 @@ class DivergedError(Sparkw2vError, ArithmeticError):
     """Training ran away."""
 
 
+class DeviceError(Sparkw2vError):
+    """The card that was asked for is missing, too small or failing."""
+
+
 class UnknownWordError(Sparkw2vError, KeyError):
     def __init__(self, word: object) -> None:
         super().__init__(word)

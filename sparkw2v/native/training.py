@@ -32,6 +32,8 @@ class Objective:
     noise: NDArray[np.uint32] | None = None
     frozen: NDArray[np.bool_] | None = None
     """The words whose input rows must not move."""
+    visits: Floats | None = None
+    """For each row, the share of the windows that use it. Only a card needs these."""
 
     @property
     def rows(self) -> int:

@@ -1,0 +1,75 @@
+"""Gathers runs of text into blocks that are large enough to fill a card."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+BLOCK_TOKENS = 1 << 21
+
+
+class Text(NamedTuple):
+    """What `Trainer.train` takes."""
+
+    tokens: NDArray[np.int32]
+    lengths: NDArray[np.int64]
+    stream: int
+    first_rate: float
+    last_rate: float
+
+
+@dataclass(frozen=True)
+class Block:
+    """Texts that train as one: with the stream of the first, and one straight line of rates."""
+
+    texts: list[Text]
+
+    def write(
+        self, tokens: NDArray[np.int32], starts: NDArray[np.int32], words: int
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Returns the parts of the two buffers that it filled. The kernels trust them."""
+        tokens = tokens[: sum(len(text.tokens) for text in self.texts)]
+        np.concatenate([text.tokens for text in self.texts], out=tokens, casting="no")
+        lengths = np.concatenate([text.lengths for text in self.texts])
+        _check_lengths(lengths, len(tokens))
+        if tokens.view(np.uint32).max() >= words:
+            raise ValueError("a token id is outside the vocabulary")
+        ends = np.cumsum(lengths[lengths > 0])
+        starts[0], starts[1 : len(ends) + 1] = 0, ends
+        return tokens, starts[: len(ends) + 1]
+
+
+def blocks(texts: Iterable[Text]) -> Iterator[Block]:
+    gathered: list[Text] = []
+    room = BLOCK_TOKENS
+    for text in texts:
+        for part in _parts(text):
+            if len(part.tokens) > room:
+                yield Block(gathered)
+                gathered, room = [], BLOCK_TOKENS
+            gathered.append(part)
+            room -= len(part.tokens)
+    if room < BLOCK_TOKENS:
+        yield Block(gathered)
+
+
+def _parts(text: Text) -> Iterator[Text]:
+    """A text that no block could hold is cut, in the middle of a sentence if need be."""
+    count = len(text.tokens)
+    if count <= BLOCK_TOKENS:
+        yield text
+        return
+    _check_lengths(text.lengths, count)
+    ends, slope = np.cumsum(text.lengths), (text.last_rate - text.first_rate) / count
+    for start in range(0, count, BLOCK_TOKENS):
+        stop = min(start + BLOCK_TOKENS, count)
+        lengths = np.diff(ends.clip(start, stop), prepend=start)
+        rates = text.first_rate + slope * start, text.first_rate + slope * stop
+        yield Text(text.tokens[start:stop], lengths, (text.stream + start) % 2**64, *rates)
+
+
+def _check_lengths(lengths: NDArray[np.int64], tokens: int) -> None:
+    if lengths.sum() != tokens or not 0 <= lengths.min() <= lengths.max() <= tokens:
+        raise ValueError("the sentence lengths do not add up to the number of tokens")

@@ -1,0 +1,50 @@
+"""How many warps train at once, and how the rows that they all want are kept steady.
+
+A warp does not see the steps that others have under way. If n are under way on one row, they all
+mend the same error, and the row swings ever wider once n times the rate passes a bound. So a row's
+rate is held under that bound over n. A crowded row still learns as much per token as the busiest
+row that is not slowed, and a row that few warps share is left alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkw2v.native.training import Objective
+
+# The most that the rates of the steps under way on one row may add up to, by architecture.
+_INPUT_BOUND = 2.0
+_OUTPUT_BOUND = {"skipgram": 0.7, "cbow": 0.3}
+_MOST_WRITERS = 64  # of one output row at a time
+
+# Crowded rows learn by how far a warp goes, not by how many go. So less text gets fewer warps.
+_LEAST_WARP_TOKENS = 1024
+
+
+class Crowding(NamedTuple):
+    """Times a row's share of the windows, each of these is 1 where the row needs help."""
+
+    inputs: float
+    """Per unit of rate, as is the next."""
+    outputs: float
+    writers: float
+
+
+def warps_for(tokens: int, resident: int) -> int:
+    return max(min(tokens // _LEAST_WARP_TOKENS, resident), 1)
+
+
+def crowding(objective: Objective, starts: NDArray[np.int32], warps: int, slots: int) -> Crowding:
+    others = warps - 1
+    lengths = np.diff(starts).astype(np.float64)
+    length = float(lengths @ lengths / starts[-1])  # of the sentence that the mean token is in
+    reach = 2 * objective.window if objective.fixed_window else objective.window + 1
+    width = min(reach, length - 1)
+    # An input row takes a step for each window that it is in, and is held for several windows.
+    held = min(width, slots) * min(length, slots)
+    if objective.cbow:
+        outputs = others / _OUTPUT_BOUND["cbow"]
+    else:  # a tile's inputs each step its outputs
+        outputs = others * min(width, 10) / _OUTPUT_BOUND["skipgram"]
+    return Crowding(others * held / _INPUT_BOUND, outputs, others / _MOST_WRITERS)

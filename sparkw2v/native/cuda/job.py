@@ -1,0 +1,32 @@
+"""Mirrors the structs of kernels/job.cuh."""
+
+import ctypes as c
+
+LANES = 32
+WINDOW_BYTES = 12
+TABLES = ("keep", "parents", "noise", "paces", "visits", "frozen")
+
+
+class Totals(c.Structure):
+    _fields_ = (
+        ("loss", c.c_double),
+        *((name, c.c_uint64) for name in ("examples", "predictions", "kept", "rows_moved")),
+    )
+
+
+class Job(c.Structure):
+    _fields_ = (
+        *((name, c.c_uint64) for name in ("weights", "usage", *TABLES)),
+        *((name, c.c_uint64) for name in ("tokens", "starts", "windows", "totals", "stream")),
+        *((name, c.c_uint32) for name in ("words", "negative_offset")),
+        *((name, c.c_int32) for name in ("stride", "negatives", "window", "fixed_window")),
+        *((name, c.c_int32) for name in ("exact_cbow_gradient", "token_count", "sentences")),
+        ("slots", c.c_int32),
+        *((name, c.c_float) for name in ("first_rate", "last_rate")),
+        *((name, c.c_float) for name in ("input_crowding", "output_crowding", "writers")),
+    )
+
+
+def columns_of(size: int) -> int:
+    """How many of a row's values each lane holds."""
+    return -(-size // LANES)
