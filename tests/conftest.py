@@ -17,6 +17,8 @@ os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long and large cases too")
+    parser.addoption("--card", action="store_true", help="run tests/cuda on a real card")
+    parser.addoption("--sanitize", action="store_true", help="build the CUDA shim with sanitizers")
     parser.addoption("--connect", action="store_true", help="test against a Spark Connect server")
 
 

@@ -11,7 +11,7 @@ from sparkw2v.native.library import LIBRARY_NAME, library
 
 # Pure Python, so they can ride along. Executors bring NumPy, PyArrow and pandas.
 _PACKAGES = ("sparkw2v", "threadpoolctl", "tqdm")
-_SUFFIXES = (".py", ".html", ".css", ".js")
+_SUFFIXES = (".py", ".html", ".css", ".js", ".cu", ".cuh")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

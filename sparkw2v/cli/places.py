@@ -15,6 +15,7 @@ from sparkw2v.formats.corpus_files import Inputs, local_shares, read_locally
 from sparkw2v.formats.encoded_corpus import EncodedCorpus
 from sparkw2v.formats.folder import ArrowFolder, Folder
 from sparkw2v.formats.parts import as_parquet
+from sparkw2v.native.cuda.card import open_card
 from sparkw2v.shards.fit import fit_sharded
 from sparkw2v.shards.local import LocalShards
 from sparkw2v.text.corpus import LocalCorpus
@@ -77,6 +78,8 @@ class _Here:
             path = settings.checkpoint_dir or self._cleanup.enter_context(scratch)
             with closing(LocalShards(source)) as shards:
                 return fit_sharded(settings, shards, ArrowFolder(path), True, given)
+        if settings.on_card:
+            open_card(0)  # says what is missing before the corpus is read
         checkpoint = None
         if settings.checkpoint_dir:
             checkpoint = CheckpointFolder(ArrowFolder(settings.checkpoint_dir), settings)

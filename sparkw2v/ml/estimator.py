@@ -65,6 +65,7 @@ class Word2Vec(
         windowType: str = "random",
         cbowGradient: str = "word2vec",
         numThreads: int | None = None,
+        device: str = "cpu",
         merge: str = "damped",
         roundsPerEpoch: int | None = None,
         checkpointDir: str | None = None,
@@ -112,6 +113,7 @@ class Word2Vec(
     setWindowType = setter(Word2VecParams.windowType)
     setCbowGradient = setter(Word2VecParams.cbowGradient)
     setNumThreads = setter(Word2VecParams.numThreads)
+    setDevice = setter(Word2VecParams.device)
     setMerge = setter(Word2VecParams.merge)
     setRoundsPerEpoch = setter(Word2VecParams.roundsPerEpoch)
     setCheckpointDir = setter(Word2VecParams.checkpointDir)

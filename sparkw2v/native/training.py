@@ -10,7 +10,7 @@ from sparkw2v.native import library as abi
 from sparkw2v.native.matrices import Floats, Rows, stride_of, zeros
 from sparkw2v.native.tables import MAX_WORDS, is_tree
 
-TABLES = ("keep", "parents", "paces", "noise", "frozen")
+TABLES = ("keep", "parents", "paces", "noise", "frozen", "visits")
 """The fields of an `Objective` that grow with the vocabulary."""
 
 

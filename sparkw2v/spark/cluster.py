@@ -39,6 +39,10 @@ def task_cpus(spark: SparkSession) -> int:
     return max(int(float(setting(spark, "task.cpus", "1"))), 1)
 
 
+def cards_per_task(spark: SparkSession) -> float:
+    return float(setting(spark, "task.resource.gpu.amount", "0"))
+
+
 def task_slots(spark: SparkSession) -> int:
     """Those that the job asked for, since executors may still be starting; or else those it has."""
     asked = 0 if _runs_on(spark, "local") else _requested_slots(spark)
@@ -64,9 +68,14 @@ def _requested_slots(spark: SparkSession) -> int:
     """0 if the job did not say."""
     cpus = task_cpus(spark)
     standalone = _runs_on(spark, "spark://")  # where an executor takes all cores by default
-    each = int(setting(spark, "executor.cores", "0" if standalone else "1")) // cpus
+    cores = int(setting(spark, "executor.cores", "0" if standalone else "1"))
+    each = cores // cpus
+    if per_task := cards_per_task(spark):
+        each = min(each, int(float(setting(spark, "executor.resource.gpu.amount", "0")) / per_task))
     if allocates_dynamically(spark):
         return each * int(setting(spark, "dynamicAllocation.maxExecutors", "0"))
+    if standalone and per_task:
+        return each and each * (int(setting(spark, "cores.max", "0")) // cores)
     if standalone:
         return int(setting(spark, "cores.max", "0")) // cpus
     return each * int(setting(spark, "executor.instances", "0"))

@@ -31,6 +31,8 @@ class SparkDealer:
 
     def capacity(self, settings: Settings) -> tuple[int, int]:
         self._slots = cluster.task_slots(self._spark)
+        if settings.on_card and not cluster.cards_per_task(self._spark):
+            return 1, 1  # in local mode, where every task would take the first card
         return self._slots, cluster.task_cpus(self._spark)
 
     def digest(self, vocabulary: Vocabulary) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 from sparkw2v.formats.dealt_corpus import DealtCorpus
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.training import Objective
-from sparkw2v.spark import cluster, dealing
+from sparkw2v.spark import cards, cluster, dealing
 from sparkw2v.spark.corpus import SparkCorpus
 from sparkw2v.spark.live import Reporter, following
 from sparkw2v.spark.parcels import by_reference
@@ -96,7 +96,8 @@ def _train_task(
     settle_in()
     folder, runs = supply.shared_folder, joined(pieces)
     watcher = Reporter(folder) if folder else None
-    messages = train_partition(supply.plan, *supply.model(), round_, partition, runs, watcher)
+    plan, card = supply.plan, cards.of_this_task() if supply.plan.settings.on_card else 0
+    messages = train_partition(plan, *supply.model(), round_, partition, runs, watcher, card)
     return ((key, by_reference(values, folder)) for key, values in messages)
 
 

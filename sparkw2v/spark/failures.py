@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sparkw2v.errors import DivergedError, InputError, Sparkw2vError
+from sparkw2v.errors import DeviceError, DivergedError, InputError, Sparkw2vError
 
 log = logging.getLogger(__name__)
 
-_KINDS = {kind.__name__: kind for kind in (DivergedError, InputError)}
+_KINDS = {kind.__name__: kind for kind in (DeviceError, DivergedError, InputError)}
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from pyspark.sql.types import ArrayType
 from sparkw2v.formats.checkpoint import CheckpointFolder
 from sparkw2v.formats.dealt_corpus import DealtCorpus
 from sparkw2v.shards.fit import fit_sharded
+from sparkw2v.spark import cards
 from sparkw2v.spark.corpus import SparkCorpus
 from sparkw2v.spark.engine import SparkEngine
 from sparkw2v.spark.failures import clean_up, plain_errors
@@ -40,6 +41,8 @@ def fit_on_spark(
     interrupted = False
     try:
         with plain_errors():
+            if settings.on_card:
+                cards.check(corpus.spark)
             return fit(settings, engine, checkpoint, bar, given)
     except KeyboardInterrupt:
         interrupted = True

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+from sparkw2v.native.cuda.card import open_card
+from sparkw2v.native.cuda.training import require_memory
 from sparkw2v.native.matrices import Floats, zeros
 from sparkw2v.native.training import Objective
 from sparkw2v.text.corpus import Corpus
@@ -53,6 +55,8 @@ class LocalEngine:
         needed += self.concurrent_tasks(plan) * memory.task_bytes(plan)
         fix = "use a larger machine"
         memory.require(plan, needed, memory.machine_bytes(), "on this machine", fix)
+        if plan.settings.on_card:
+            require_memory(open_card(0), plan.words, plan.rows, plan.settings.vector_size)
 
     def deal(self, plan: Plan, vocabulary: Vocabulary, resuming: bool) -> dict[int, Run]:
         encoders, deal = self._corpus.encoders(vocabulary), plan.deal
@@ -62,6 +66,8 @@ class LocalEngine:
         return {run.turn: run for run in self._dealt.runs(0, SAMPLES)}
 
     def concurrent_tasks(self, plan: Plan) -> int:
+        if plan.settings.on_card:
+            return 1
         return min(max(self._cores // plan.threads, 1), plan.partitions)
 
     def allocate(self, plan: Plan, objective: Objective) -> Floats:

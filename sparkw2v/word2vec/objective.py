@@ -30,7 +30,7 @@ def build_objective(
         paces = np.ones(len(counts) - 1, np.float32)
         if not settings.cbow:  # where a window moves a node once, not once for each context word
             paces = _paces(parents, chances * counts * max(settings.max_iter, 1), partitions)
-    noise = None
+    noise = shares = None
     if settings.negative:
         # In logarithms, so that no exponent overflows.
         logs = np.log(counts[counts > 0])
@@ -38,6 +38,7 @@ def build_objective(
         shares = np.zeros(len(counts))
         shares[counts > 0] = np.exp((logs - reference) * settings.negative_exponent)
         noise = alias_table(shares)
+    visits = _visits(settings, chances * counts, parents, shares) if settings.on_card else None
     return Objective(
         words=len(counts),
         size=settings.vector_size,
@@ -51,7 +52,24 @@ def build_objective(
         paces=paces,
         noise=noise,
         frozen=frozen,
+        visits=visits,
     )
+
+
+def _visits(
+    settings: Settings,
+    kept: NDArray[np.float64],
+    parents: NDArray[np.uint32] | None,
+    noise: NDArray[np.float64] | None,
+) -> Floats:
+    """How often a window has each row as its centre, on its path, or among its samples."""
+    words = kept / kept.sum()
+    parts = [words]
+    if parents is not None:
+        parts += [sum_up_tree(parents, words), np.zeros(1)]
+    if noise is not None:
+        parts.append(words + settings.negative * noise / noise.sum())
+    return np.concatenate(parts).astype(np.float32)
 
 
 def _paces(

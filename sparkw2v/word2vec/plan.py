@@ -8,6 +8,8 @@ from sparkw2v.text.runs import Deal
 from sparkw2v.word2vec import schedule
 from sparkw2v.word2vec.settings import Settings
 
+_CARD_THREADS = 16  # what a card counts as, when partitions and rounds are laid out
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -36,7 +38,7 @@ class Plan:
         threads: int,
         validating: bool = False,
     ) -> "Plan":
-        threads = settings.num_threads or threads
+        threads = _CARD_THREADS if settings.on_card else settings.num_threads or threads
         partitions = schedule.choose_partitions(settings, slots, threads, words, tokens)
         replicas = 1 if settings.sharded else partitions
         thread_tokens = tokens // (replicas * threads)
@@ -81,7 +83,7 @@ class Plan:
         """What is stored beside the params."""
         return {
             "numPartitions": self.partitions,
-            "numThreads": self.threads,
+            "numThreads": 1 if self.settings.on_card else self.threads,
             "hs": self.settings.uses_tree,
             "firstEpochRounds": self.first_epoch_rounds,
             "laterEpochRounds": self.later_epoch_rounds,

@@ -131,8 +131,9 @@ def _announce(plan: Plan, rows: int, counts: NDArray[np.int64]) -> None:
         f"read {rows:,} rows and {plan.input_tokens:,} tokens; the vocabulary has {plan.words:,} "
         f"words, and the model takes {memory.readable(plan.model_bytes)}"
     )
+    each = "device = cuda" if plan.settings.on_card else f"numThreads = {plan.threads}"
     log.info(
-        f"training with numPartitions = {plan.partitions} and numThreads = {plan.threads}, "
+        f"training with numPartitions = {plan.partitions} and {each}, "
         f"in {len(plan.rounds())} round(s)"
     )
     kept = float((keep_chances(counts, plan.settings.sample) * counts).sum()) / plan.tokens

@@ -9,6 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from sparkw2v.native.cuda.blocks import Text
+from sparkw2v.native.cuda.card import open_card
+from sparkw2v.native.cuda.training import CardTrainer
 from sparkw2v.native.matrices import Floats, Rows
 from sparkw2v.native.merging import pack
 from sparkw2v.native.training import Objective, Replica, Trainer
@@ -34,12 +37,16 @@ def train_partition(
     partition: int,
     runs: Iterable[Run],
     watcher: Watcher | None = None,
+    card: int = 0,
 ) -> Iterator[Message]:
     replica = Replica(objective, weights)
     if len(round_.epochs) > 1:
         runs = list(runs)  # only a small corpus has such rounds
-    work = ((epoch, run) for epoch in round_.epochs for run in runs)
-    usage, tally = _train(plan, replica, partition, work, watcher)
+    texts = (_text_of(plan, partition, epoch, run) for epoch in round_.epochs for run in runs)
+    if plan.settings.on_card:
+        usage, tally = train_on_card(card, replica, texts, watcher)
+    else:
+        usage, tally = train_in_threads(plan.threads, replica, texts, watcher)
 
     rows = np.flatnonzero(replica.slots).astype(np.uint32)
     rows = reported = rows[usage[replica.slots[rows]] != 0]
@@ -58,43 +65,58 @@ def train_partition(
     yield from _reports(plan, replica, partition, tally, reported, usage[replica.slots[reported]])
 
 
-def _train(
-    plan: Plan,
-    replica: Replica,
-    partition: int,
-    work: Iterator[tuple[int, Run]],
-    watcher: Watcher | None,
-) -> tuple[Floats, Tally]:
+def _text_of(plan: Plan, partition: int, epoch: int, run: Run) -> Text:
     settings, turns = plan.settings, plan.deal.turns
-    steps = settings.max_iter * turns
+    step, steps = epoch * turns + run.turn, settings.max_iter * turns
+    return Text(
+        run.tokens,
+        run.lengths,
+        stream(settings.seed, epoch, run.turn, partition),
+        learning_rate(settings, plan.partitions, step / steps),
+        learning_rate(settings, plan.partitions, (step + 1) / steps),
+    )
+
+
+def train_on_card(
+    card: int, replica: Replica, texts: Iterator[Text], watcher: Watcher | None
+) -> tuple[Floats, Tally]:
+    """Returns the usage by slot and the tally, as `train_in_threads` does."""
+    total = Tally()
+    with CardTrainer(open_card(card), replica) as trainer:
+        for block in trainer.train(texts):
+            counts = block.examples, block.predictions, block.tokens, block.kept
+            tally = Tally(block.loss, *counts, block.seconds)
+            total += tally
+            if watcher:
+                watcher(tally)
+        return trainer.read_back(), total
+
+
+def train_in_threads(
+    threads: int, replica: Replica, texts: Iterator[Text], watcher: Watcher | None
+) -> tuple[Floats, Tally]:
     lock = threading.Lock()
 
-    def take() -> tuple[int, Run] | None:
+    def take() -> Text | None:
         with lock:
-            return next(work, None)
+            return next(texts, None)
 
     def train_some(_: int) -> tuple[Floats, Tally]:
         trainer, total = Trainer(replica), Tally()
-        for epoch, run in iter(take, None):
-            step, start = epoch * turns + run.turn, time.perf_counter()
-            loss, examples, predictions, kept = trainer.train(
-                run.tokens,
-                run.lengths,
-                stream(settings.seed, epoch, run.turn, partition),
-                learning_rate(settings, plan.partitions, step / steps),
-                learning_rate(settings, plan.partitions, (step + 1) / steps),
-            )
-            seconds = (time.perf_counter() - start) / plan.threads
-            tally = Tally(loss, examples, predictions, len(run.tokens), kept, seconds)
+        while text := take():
+            start = time.perf_counter()
+            loss, examples, predictions, kept = trainer.train(*text)
+            seconds = (time.perf_counter() - start) / threads
+            tally = Tally(loss, examples, predictions, len(text.tokens), kept, seconds)
             total += tally
             if watcher:
                 watcher(tally)
         return trainer.usage, total
 
-    if plan.threads == 1:
+    if threads == 1:
         return train_some(0)
-    with ThreadPoolExecutor(plan.threads) as pool:
-        (usage, tally), *others = pool.map(train_some, range(plan.threads))
+    with ThreadPoolExecutor(threads) as pool:
+        (usage, tally), *others = pool.map(train_some, range(threads))
     used = replica.slots.max() + 1
     for more_usage, more in others:
         usage[:used] += more_usage[:used]

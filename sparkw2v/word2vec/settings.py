@@ -10,6 +10,7 @@ from typing import Any
 from sparkw2v.errors import InputError
 
 _INT32 = 2**31 - 1
+_WIDEST_ON_CARD = 1024
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,12 @@ class Settings:
         least=1,
         most=1024,
     )
+    device: str = _setting(
+        "cpu",
+        str,
+        "train on the processor (cpu) or on NVIDIA cards (cuda)",
+        choices=("cpu", "cuda"),
+    )
     merge: str = _setting(
         "damped",
         str,
@@ -204,6 +211,16 @@ class Settings:
                 f"{self.num_partitions} shards cannot share {self.vector_size} columns; lower "
                 "numPartitions"
             )
+        if self.on_card and self.sharded:
+            raise InputError(
+                "execution 'sharded' does not run on device 'cuda'; set execution to 'replicated', "
+                "or device to 'cpu'"
+            )
+        if self.on_card and self.vector_size > _WIDEST_ON_CARD:
+            raise InputError(
+                f"device 'cuda' takes a vectorSize of at most {_WIDEST_ON_CARD:,}, not "
+                f"{self.vector_size:,}; lower it, or set device to 'cpu'"
+            )
 
     @classmethod
     def from_params(cls, params: Mapping[str, Any]) -> "Settings":
@@ -217,6 +234,10 @@ class Settings:
     @property
     def uses_tree(self) -> bool:
         return not self.negative if self.hs is None else self.hs
+
+    @property
+    def on_card(self) -> bool:
+        return self.device == "cuda"
 
     @property
     def window(self) -> int:
@@ -236,6 +257,7 @@ class Settings:
             "negativeExponent": not self.negative and "negative is 0",
             "cbowGradient": not self.cbow and "architecture is skipgram",
             "windowSize": self.window_type == "row" and "windowType is row",
+            "numThreads": self.on_card and "device is cuda",
             "treeDir": not self.uses_tree and "hs is off",
             "validationInterval": not validating and "nothing is held out",
             "merge": (self.sharded and "execution is sharded")

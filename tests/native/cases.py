@@ -50,9 +50,9 @@ class Case:
         np.testing.assert_array_equal(replica.base, padded(self.weights))
         return replica.copies, replica.slots, trainer.usage, tally
 
-    def check(self, copies, slots, usage, tally, rates=RATES):
+    def check(self, copies, slots, usage, tally, rates=RATES, train=oracle.train):
         size = self.objective.size
-        expected, expected_usage, expected_tally = oracle.train(
+        expected, expected_usage, expected_tally = train(
             self.objective, self.weights, self.sentences, STREAM, *rates
         )
         trained = np.where(slots[:, None] != 0, copies[slots, :size], self.weights)

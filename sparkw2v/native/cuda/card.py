@@ -91,7 +91,7 @@ class Card:
 
 
 @cache
-def open_card(number: int = 0) -> Card:
+def open_card(number: int) -> Card:
     """Kept for the life of the process, so that later rounds find their kernels loaded."""
     return Card(number)
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from sparkw2v.native.training import Objective
 
-# The most that the rates of the steps under way on one row may add up to, by architecture.
-_INPUT_BOUND = 2.0
-_OUTPUT_BOUND = {"skipgram": 0.7, "cbow": 0.3}
+# The most that the rates of the steps under way on one row may add up to. On text, quality
+# starts to fall at about four times these.
+_SKIPGRAM_INPUT_BOUND, _CBOW_INPUT_BOUND, _OUTPUT_BOUND = 0.7, 4.0, 1.0
 _MOST_WRITERS = 64  # of one output row at a time
 
 # Crowded rows learn by how far a warp goes, not by how many go. So less text gets fewer warps.
@@ -44,7 +44,7 @@ def crowding(objective: Objective, starts: NDArray[np.int32], warps: int, slots:
     # An input row takes a step for each window that it is in, and is held for several windows.
     held = min(width, slots) * min(length, slots)
     if objective.cbow:
-        outputs = others / _OUTPUT_BOUND["cbow"]
-    else:  # a tile's inputs each step its outputs
-        outputs = others * min(width, 10) / _OUTPUT_BOUND["skipgram"]
-    return Crowding(others * held / _INPUT_BOUND, outputs, others / _MOST_WRITERS)
+        inputs, steps = held / _CBOW_INPUT_BOUND, 1.0
+    else:  # each input of a tile steps its outputs
+        inputs, steps = held / _SKIPGRAM_INPUT_BOUND, width
+    return Crowding(others * inputs, others * steps / _OUTPUT_BOUND, others / _MOST_WRITERS)

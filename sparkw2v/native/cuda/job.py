@@ -2,9 +2,10 @@
 
 import ctypes as c
 
+from sparkw2v.native.training import TABLES
+
 LANES = 32
 WINDOW_BYTES = 12
-TABLES = ("keep", "parents", "noise", "paces", "visits", "frozen")
 
 
 class Totals(c.Structure):

@@ -14,9 +14,9 @@ from sparkw2v.native.cuda import blocks
 from sparkw2v.native.cuda.blocks import Block, Text
 from sparkw2v.native.cuda.card import Card, Loan, seconds_between
 from sparkw2v.native.cuda.crowding import crowding, warps_for
-from sparkw2v.native.cuda.job import LANES, TABLES, WINDOW_BYTES, Job, Totals, columns_of
+from sparkw2v.native.cuda.job import LANES, WINDOW_BYTES, Job, Totals, columns_of
 from sparkw2v.native.matrices import Floats, stride_of
-from sparkw2v.native.training import Objective, Replica
+from sparkw2v.native.training import TABLES, Objective, Replica
 
 _SHARED_BYTES = 48 << 10  # what every card gives a block unasked
 _READ_BACK_BYTES = 8 << 20

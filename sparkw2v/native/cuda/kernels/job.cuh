@@ -29,10 +29,11 @@ struct Totals {
 struct Job {
     float *weights; // [rows][stride]
     float *usage;   // [rows]
-    const u32 *keep, *parents, *noise;
+    const u32 *keep, *parents;
     const float *paces;
-    const float *visits; // [rows]: the share of windows that use each row
+    const u32 *noise;
     const unsigned char *frozen;
+    const float *visits; // [rows]: the share of windows that use each row
     const u32 *tokens;
     const int *starts; // [sentences + 1]
     Window *windows;   // [token_count]
