@@ -10,7 +10,7 @@ from sparkw2v.native import library as abi
 from sparkw2v.native.matrices import Floats, Rows, stride_of, zeros
 from sparkw2v.native.tables import MAX_WORDS, is_tree
 
-TABLES = ("keep", "parents", "paces", "noise", "frozen")
+TABLES = ("keep", "parents", "paces", "noise", "frozen", "visits")
 """The fields of an `Objective` that grow with the vocabulary."""
 
 
@@ -35,6 +35,8 @@ class Objective:
     noise: NDArray[np.uint32] | None = None
     frozen: NDArray[np.bool_] | None = None
     """The words whose input rows must not move."""
+    visits: Floats | None = None
+    """For each row, the share of the windows that use it. Only a card needs these."""
 
     @property
     def rows(self) -> int:
