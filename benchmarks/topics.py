@@ -215,9 +215,8 @@ def main() -> None:
     if arguments.no_scores:
         return
     print(describe_machine())
-    print(
-        f"{len(split.train):,} documents, {sum(map(len, split.train)):,} tokens, {split.words:,} words"
-    )
+    tokens = sum(map(len, split.train))
+    print(f"{len(split.train):,} documents, {tokens:,} tokens, {split.words:,} words")
     runs = {name: dict(np.load(file)) for name, file in files.items()}
     if costs := runs.pop("sweep-cost", None):
         print_costs(costs)

@@ -4,17 +4,14 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sparkw2v.cli.options import add_input_options, inputs_from
+from sparkw2v.cli.scoring import EvaluationSets, add_evaluation_options
 from sparkw2v.cli.sources import add_model_argument, open_model_argument
 from sparkw2v.errors import InputError
 from sparkw2v.formats.corpus_files import Inputs, read_locally
-from sparkw2v.formats.evaluation_sets import read_analogies, read_pairs
-from sparkw2v.word2vec.evaluation import Score, analogy_accuracy, similarity_correlation
+from sparkw2v.word2vec.evaluation import Score
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.queries import SCORES
 from sparkw2v.word2vec.ranking import next_item_scores
@@ -25,15 +22,7 @@ Result = tuple[dict[str, Any], str]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
-    for flag, layout in (("--analogies", "four words"), ("--similarity", "two words and a rating")):
-        parser.add_argument(
-            flag,
-            type=Path,
-            action="append",
-            default=[],
-            metavar="FILE",
-            help=f"{layout} a line; may be repeated",
-        )
+    add_evaluation_options(parser)
     parser.add_argument(
         "--sessions",
         nargs="+",
@@ -58,34 +47,21 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("nothing to score; give --analogies or --similarity, or --sessions")
     if arguments.top < 1:
         raise InputError(f"--top must be at least 1, not {arguments.top}")
-    analogies = [(path, read_analogies(path)) for path in arguments.analogies]
-    ratings = [(path, read_pairs(path)) for path in arguments.similarity]
+    sets = EvaluationSets(arguments)
     sessions = inputs_from(arguments, arguments.sessions) if arguments.sessions else None
     model = open_model_argument(arguments, vectors_only=arguments.score == "cosine")
 
-    results: list[Result] = []
-    if analogies or ratings:
-        ranked = _by_falling_count(model)
-        for path, asked in analogies:
-            results.append(_of_words(path, "accuracy", analogy_accuracy(*ranked, asked)))
-        for path, rated in ratings:
-            results.append(_of_words(path, "spearman", similarity_correlation(*ranked, rated)))
+    results = [_of_words(*scored) for scored in sets.scores(model)]
     if sessions:
         results += _of_sessions(model, sessions, arguments.top, arguments.score)
     records, lines = zip(*results, strict=True)
     print(json.dumps(records) if arguments.json else "\n".join(lines))
 
 
-def _by_falling_count(model: Embedding) -> tuple[list[Any], Any]:
-    counts = model.vocabulary.counts
-    order = np.arange(len(model.vectors)) if counts is None else np.argsort(-counts, kind="stable")
-    return model.vocabulary.words.take(order).to_pylist(), model.vectors[order]
-
-
-def _of_words(path: Path, measure: str, score: Score) -> Result:
+def _of_words(path: str, measure: str, score: Score) -> Result:
     style = ".1%" if measure == "accuracy" else ".3f"
     value = "undefined" if score.value is None else format(score.value, style)
-    return _result(str(path), measure, score, value)
+    return _result(path, measure, score, value)
 
 
 def _of_sessions(model: Embedding, sessions: Inputs, top: int, score: str) -> Iterator[Result]:

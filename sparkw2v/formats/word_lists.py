@@ -23,7 +23,8 @@ def _backoff(path: str) -> dict[str, str]:
         fields = [field.strip() for field in line.split("\t" if "\t" in line else None)]
         if len(fields) != 2:
             raise InputError(
-                f"{path}, line {number}: expected a term, a tab and a coarser term, not {shown(line)}"
+                f"{path}, line {number}: expected a term, a tab and a coarser term, "
+                f"not {shown(line)}"
             )
         term, target = fields
         if coarser.setdefault(term, target) != target:

@@ -15,7 +15,6 @@ from sparkw2v.ml.persistence import ParamsWriter
 from sparkw2v.ml.topics_model import PitmanYorTopicsModel
 from sparkw2v.ml.topics_params import TopicParams
 from sparkw2v.spark.corpus import RowsCorpus
-from sparkw2v.spark.inputs import quoted
 from sparkw2v.spark.topics import fit_topics_on_spark
 
 
@@ -101,7 +100,7 @@ class PitmanYorTopics(
     def _fit(self, dataset: DataFrame) -> PitmanYorTopicsModel:
         if dataset.isStreaming:
             raise InputError("fit needs a batch DataFrame; only transform takes a stream")
-        rows = dataset.select(quoted(token_column(self, dataset))).toDF("tokens")
+        rows = dataset.select(token_column(self, dataset)[0].alias("tokens"))
         check_new_column(dataset, self.getTopicDistributionCol(), "change topicDistributionCol")
         settings = self._settings()
         lists = read_word_lists(settings)

@@ -8,7 +8,7 @@ import numpy as np
 from pyspark.ml import Model
 from pyspark.ml.linalg import DenseMatrix
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats import topic_folder
@@ -18,7 +18,6 @@ from sparkw2v.ml.params import check_new_column, token_column
 from sparkw2v.ml.persistence import ParamsWriter, saved_params
 from sparkw2v.ml.topics_params import TopicParams
 from sparkw2v.spark.folder import open_folder
-from sparkw2v.spark.inputs import quoted
 from sparkw2v.spark.topic_serving import ServedTopics
 from sparkw2v.topics.model import Topics
 
@@ -102,19 +101,16 @@ class PitmanYorTopicsModel(Model, TopicParams, MLReadable["PitmanYorTopicsModel"
         mixtures = self._served.mixtures(dataset.sparkSession, *self._inference(dataset))
         return dataset.select("*", mixtures.alias(output, metadata=size))
 
-    def _inference(self, dataset: DataFrame) -> tuple[str, int, int]:
-        """The quoted input column, the sweeps and the seed."""
-        name, settings = token_column(self, dataset), self._settings()
-        given, is_text = (
-            dataset.schema[name].dataType.simpleString(),
-            self._topics.vocabulary.is_text,
-        )
-        if ("string" in given) != is_text:
+    def _inference(self, dataset: DataFrame) -> tuple[Column, int, int]:
+        """The input column, the sweeps and the seed."""
+        (column, kind), settings = token_column(self, dataset), self._settings()
+        name, given = self.getInputCol(), kind.simpleString()
+        if ("string" in given) != (is_text := self._topics.vocabulary.is_text):
             raise InputError(
                 f"column {name!r} is {given}, but the model's words are "
                 f"{'strings' if is_text else 'integers'}; cast the column"
             )
-        return quoted(name), settings.inference_iter, settings.seed
+        return column, settings.inference_iter, settings.seed
 
 
 class _Writer(ParamsWriter):

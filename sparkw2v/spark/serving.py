@@ -1,22 +1,18 @@
 """A model as the executors see it, and its tables."""
 
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import pyarrow as pa
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkw2v.formats.parts import as_lists
-from sparkw2v.spark.shipping import Carrier, Shipment, ShippedMatrix, carrier_for
-from sparkw2v.spark.versions import is_connect
+from sparkw2v.spark.shipping import Shipment, ShippedMatrix, ShippedOnce
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.word2vec.blocks import BlockMatrix, Matrix
 from sparkw2v.word2vec.model import Embedding
-
-Shipped = TypeVar("Shipped")
 
 
 class Served:
@@ -24,9 +20,7 @@ class Served:
 
     def __init__(self, model: Embedding) -> None:
         self.model = model
-        self._lock = threading.Lock()
-        self._owner: object = None
-        self._shipped: dict[object, Any] = {}
+        self._once = ShippedOnce()
 
     @property
     def word_type(self) -> str:
@@ -61,17 +55,6 @@ class Served:
         task = partial(_count_task, self.words(spark), shipped)
         rows = spark.range(len(self.model.vocabulary))
         return rows.mapInArrow(task, f"word {self.word_type}, count bigint")
-
-    def _once(
-        self, spark: SparkSession, key: object, ship: Callable[[Carrier], Shipped]
-    ) -> Shipped:
-        owner = spark if is_connect(spark) else spark.sparkContext
-        with self._lock:
-            if owner is not self._owner:
-                self._owner, self._shipped = owner, {}
-            if key not in self._shipped:
-                self._shipped[key] = ship(carrier_for(spark))
-            return cast(Shipped, self._shipped[key])
 
 
 def for_spark(words: pa.Array) -> pa.Array:

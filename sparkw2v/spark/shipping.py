@@ -2,12 +2,13 @@
 
 import pickle
 import tempfile
+import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
@@ -47,6 +48,24 @@ def carrier_for(spark: SparkSession, scratch_dir: str | None = None) -> Carrier:
     if not is_connect(spark):
         return _Broadcaster(spark)
     return _ScratchCarrier(spark, scratch_dir) if scratch_dir else _ArtifactCarrier(spark)
+
+
+class ShippedOnce:
+    """Remembers what has been shipped, by a key, for as long as the same Spark runs."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._owner: object = None
+        self._shipped: dict[object, Any] = {}
+
+    def __call__(self, spark: SparkSession, key: object, ship: Callable[[Carrier], Value]) -> Value:
+        owner = spark if is_connect(spark) else spark.sparkContext
+        with self._lock:
+            if owner is not self._owner:
+                self._owner, self._shipped = owner, {}
+            if key not in self._shipped:
+                self._shipped[key] = ship(carrier_for(spark))
+            return cast(Value, self._shipped[key])
 
 
 class ShippedMatrix(BlockMatrix):

@@ -1,38 +1,35 @@
 """A topic model as the executors see it: the topics of documents, and their likelihood."""
 
-import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from sparkw2v.spark.means import as_means, packed_tokens, unpacked_tokens
-from sparkw2v.spark.shipping import Shipment, carrier_for
-from sparkw2v.spark.versions import allow_vector_results, arrow_function, is_connect
+from sparkw2v.spark.means import Sums, mean_vectors, packed_tokens, unpacked_tokens
+from sparkw2v.spark.shipping import Shipment, ShippedOnce
 from sparkw2v.spark.worker import settle_in
 from sparkw2v.topics.model import Topics
 
 
 class ServedTopics:
-    """Sends the model when it is first needed, and only once. `tokens` is a quoted column name."""
+    """Sends the model when it is first needed, and only once."""
 
     def __init__(self, model: Topics) -> None:
-        self._model, self._lock = model, threading.Lock()
-        self._shipped: tuple[object, Shipment[Topics]] | None = None
+        self._model, self._once = replace(model, training={}), ShippedOnce()
 
-    def mixtures(self, spark: SparkSession, tokens: str, sweeps: int, seed: int) -> Column:
+    def mixtures(self, spark: SparkSession, tokens: Column, sweeps: int, seed: int) -> Column:
         """A null row gives null."""
-        allow_vector_results(spark)
-        function = arrow_function(partial(_mixtures, self._ship(spark), sweeps, seed), VectorUDT())
+        function = partial(_mixtures, self._ship(spark), sweeps, seed)
         packed = packed_tokens(tokens, self._model.vocabulary)
-        return sql.when(sql.col(tokens).isNotNull(), function(packed))
+        return sql.when(tokens.isNotNull(), mean_vectors(spark, function, self._model.k, packed))
 
-    def completion(self, rows: DataFrame, tokens: str, sweeps: int, seed: int) -> tuple[float, int]:
+    def completion(
+        self, rows: DataFrame, tokens: Column, sweeps: int, seed: int
+    ) -> tuple[float, int]:
         """See `Topics.completion`."""
         task = partial(_completion_task, self._ship(rows.sparkSession), sweeps, seed)
         packed = rows.select(packed_tokens(tokens, self._model.vocabulary).alias("tokens"))
@@ -41,18 +38,14 @@ class ServedTopics:
         return likelihood or 0.0, count or 0
 
     def _ship(self, spark: SparkSession) -> Shipment[Topics]:
-        owner = spark if is_connect(spark) else spark.sparkContext
-        with self._lock:
-            if not self._shipped or self._shipped[0] is not owner:
-                self._shipped = owner, carrier_for(spark).ship(replace(self._model, training={}))
-            return self._shipped[1]
+        return self._once(spark, "model", lambda carrier: carrier.ship(self._model))
 
 
-def _mixtures(shipped: Shipment[Topics], sweeps: int, seed: int, packed: pa.Array) -> pa.Array:
+def _mixtures(shipped: Shipment[Topics], sweeps: int, seed: int, packed: pa.Array) -> Sums:
     settle_in()
     model = shipped.value()
     ids, bounds = unpacked_tokens(packed, model.vocabulary)
-    return as_means(model.mixtures(ids, np.diff(bounds), sweeps, seed), np.ones(len(packed), int))
+    return model.mixtures(ids, np.diff(bounds), sweeps, seed), np.ones(len(packed), np.int64)
 
 
 def _completion_task(

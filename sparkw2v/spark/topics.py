@@ -70,9 +70,7 @@ class SparkTopicEngine:
     def __init__(self, corpus: SparkCorpus) -> None:
         self._corpus, self._spark = corpus, corpus.spark
         self._context = corpus.spark.sparkContext
-        self._cached: list[
-            RDD[Any]
-        ] = []  # the last cut, and the generation after it that is newest
+        self._cached: list[RDD[Any]] = []  # the last cut, and the newest generation after it
         self._sent: list[Broadcast[Any]] = []  # what the lineage still refers to
         self._sweeps = self._partitions = 0
         self._result_bytes = self._change_bytes = 0  # the most that one partition may send

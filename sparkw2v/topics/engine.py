@@ -93,5 +93,6 @@ def require(needed: int, available: int, where: str) -> None:
     if needed > available:
         raise InputError(
             f"these topics need about {needed / 2**30:,.2f} GiB {where}, which has "
-            f"{available / 2**30:,.2f} GiB; lower k or maxVocabSize, raise minCount, or use more memory"
+            f"{available / 2**30:,.2f} GiB; lower k or maxVocabSize, raise minCount, or use "
+            "more memory"
         )

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparkw2v.errors import InputError
-from sparkw2v.rules import Checked, declarations
-from sparkw2v.rules import setting as _setting
+from sparkw2v.rules import Checked, declarations, setting
 
 _INT32 = 2**31 - 1
 _WIDEST_ON_CARD = 1024
@@ -16,147 +15,147 @@ _WIDEST_ON_CARD = 1024
 class Settings(Checked):
     """None means automatic, or off. The first eight are MLlib's."""
 
-    vector_size: int = _setting(100, int, "dimensions of each vector", least=1, most=65_536)
-    min_count: int = _setting(
+    vector_size: int = setting(100, int, "dimensions of each vector", least=1, most=65_536)
+    min_count: int = setting(
         5, int, "times a token must appear to enter the vocabulary", least=0, most=2**63 - 1
     )
-    num_partitions: int | None = _setting(
+    num_partitions: int | None = setting(
         None,
         int,
         "replicas or shards; automatic: the task slots, or fewer for a small corpus",
         least=1,
         most=10_000,
     )
-    step_size: float = _setting(0.025, float, "learning rate at the start of the fit", above=0)
-    max_iter: int = _setting(1, int, "epochs", least=0, most=1_000_000)
-    window_size: int = _setting(5, int, "context tokens on each side", least=1, most=_INT32)
-    max_sentence_length: int = _setting(
+    step_size: float = setting(0.025, float, "learning rate at the start of the fit", above=0)
+    max_iter: int = setting(1, int, "epochs", least=0, most=1_000_000)
+    window_size: int = setting(5, int, "context tokens on each side", least=1, most=_INT32)
+    max_sentence_length: int = setting(
         1000, int, "longer rows are cut into sentences of this many tokens", least=1, most=_INT32
     )
-    seed: int = _setting(1, int, "random seed", least=-(2**63), most=2**63 - 1)
+    seed: int = setting(1, int, "random seed", least=-(2**63), most=2**63 - 1)
 
-    architecture: str = _setting(
+    architecture: str = setting(
         "skipgram",
         str,
         "predict a word from each neighbour (skipgram) or from their mean (cbow)",
         choices=("skipgram", "cbow"),
     )
-    negative: int = _setting(0, int, "negative samples per target", least=0, most=10_000)
-    hs: bool | None = _setting(
+    negative: int = setting(0, int, "negative samples per target", least=0, most=10_000)
+    hs: bool | None = setting(
         None, bool, "train hierarchical softmax; automatic: on when negative is 0"
     )
-    sample: float = _setting(
+    sample: float = setting(
         0.0, float, "subsample words above this share of the corpus; 0 is off", least=0, most=1
     )
-    negative_exponent: float = _setting(
+    negative_exponent: float = setting(
         0.75, float, "negatives are drawn in proportion to count to this power"
     )
-    max_vocab_size: int | None = _setting(
+    max_vocab_size: int | None = setting(
         None, int, "keep only this many of the most frequent words", least=1, most=_INT32
     )
-    window_type: str = _setting(
+    window_type: str = setting(
         "random",
         str,
         "draw each window's radius from 1 to windowSize (random), use it all (fixed), "
         "or take the whole row (row)",
         choices=("random", "fixed", "row"),
     )
-    cbow_gradient: str = _setting(
+    cbow_gradient: str = setting(
         "word2vec",
         str,
         "give each context word the whole gradient (word2vec), or its true share (exact), "
         "which wants about three times the stepSize",
         choices=("word2vec", "exact"),
     )
-    step_schedule: str = _setting(
+    step_schedule: str = setting(
         "linear",
         str,
         "let the learning rate fall to zero over the fit (linear), or keep it (constant)",
         choices=("linear", "constant"),
     )
-    tree_dir: str | None = _setting(
+    tree_dir: str | None = setting(
         None, str, "folder of tree_point and tree_code files, in place of Huffman's tree"
     )
-    initial_model: str | None = _setting(None, str, "a model to go on training from")
-    freeze_initial: bool = _setting(
+    initial_model: str | None = setting(None, str, "a model to go on training from")
+    freeze_initial: bool = setting(
         False, bool, "keep the initial model's vectors as they are, and train only new words"
     )
-    validation_fraction: float = _setting(
+    validation_fraction: float = setting(
         0.0, float, "share of the rows held out for the validation loss", least=0, most=0.5
     )
-    validation_interval: int | None = _setting(
+    validation_interval: int | None = setting(
         None,
         int,
         "rounds between validations; automatic: each epoch, and more often while that is cheap",
         least=1,
         most=_INT32,
     )
-    early_stopping_patience: int | None = _setting(
+    early_stopping_patience: int | None = setting(
         None,
         int,
         "stop after this many validations with no new best, and keep the best round",
         least=1,
         most=_INT32,
     )
-    num_threads: int | None = _setting(
+    num_threads: int | None = setting(
         None,
         int,
         "lock-free threads on each replica; automatic: spark.task.cpus, or all cores without Spark",
         least=1,
         most=1024,
     )
-    device: str = _setting(
+    device: str = setting(
         "cpu",
         str,
         "train on the processor (cpu) or on NVIDIA cards (cuda)",
         choices=("cpu", "cuda"),
     )
-    merge: str = _setting(
+    merge: str = setting(
         "damped",
         str,
         "how replicas' changes combine; sum and average are there for comparison",
         choices=("damped", "sum", "average"),
     )
-    rounds_per_epoch: int | None = _setting(
+    rounds_per_epoch: int | None = setting(
         None, int, "merges in an epoch; automatic: more in the first epoch", least=1, most=100_000
     )
-    checkpoint_dir: str | None = _setting(
+    checkpoint_dir: str | None = setting(
         None, str, "folder for checkpoints; a fit resumes from the one that it finds there"
     )
-    checkpoint_interval: int | None = _setting(
+    checkpoint_interval: int | None = setting(
         None,
         int,
         "rounds between checkpoints; automatic: as often as takes a tenth of the time",
         least=1,
         most=_INT32,
     )
-    scratch_dir: str | None = _setting(
+    scratch_dir: str | None = setting(
         None,
         str,
         "folder that all executors reach: for a sharded model until it is saved, and for weights "
         "in transit under Spark Connect",
     )
-    execution: str = _setting(
+    execution: str = setting(
         "replicated",
         str,
         "each partition trains a copy of the model (replicated), or some of its columns (sharded)",
         choices=("replicated", "sharded"),
     )
-    frame_size: int | None = _setting(
+    frame_size: int | None = setting(
         None,
         int,
         "tokens that shards score at once; automatic: up to 2,048, by the size of the vocabulary",
         least=1,
         most=1 << 18,
     )
-    shard_port: int | None = _setting(
+    shard_port: int | None = setting(
         None,
         int,
         "shard n listens on this port plus n; automatic: any free port",
         least=1,
         most=65_535,
     )
-    shard_timeout: float = _setting(
+    shard_timeout: float = setting(
         900.0, float, "seconds that a shard waits for another before the stage fails", above=0
     )
 

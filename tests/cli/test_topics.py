@@ -78,7 +78,9 @@ def test_a_missing_list_is_named(cli):
 @pytest.mark.full
 def test_the_job_gives_the_bits_of_a_fit_without_spark(cli):
     job = ROOT / "jobs" / "train_topics.py"
-    done = run("spark-submit", "--master", "local[2]", job, "docs.txt", *FLAGS.split(), "--output", "job")
+    done = run(
+        "spark-submit", "--master", "local[2]", job, "docs.txt", *FLAGS.split(), "--output", "job"
+    )
     assert done.returncode == 0, done.stderr
     cli(f"{TOPICS} here")
     assert_same_topics(load("job"), load("here"))

@@ -33,7 +33,10 @@ def cached(spark):
 
 
 def fit_watched(spark, watcher, **params):
-    settings, corpus = TopicSettings.from_params(PARAMS | params), RowsCorpus(token_table(spark, ROWS))
+    settings, corpus = (
+        TopicSettings.from_params(PARAMS | params),
+        RowsCorpus(token_table(spark, ROWS)),
+    )
     return on_spark.fit_topics_on_spark(settings, corpus, WordLists(), watcher=watcher)
 
 
@@ -121,6 +124,8 @@ def test_lineage_is_bounded_and_lost_shards_come_back(spark, monkeypatch, sweeps
         if len(sizes) in (3, 14):  # as if its executors had gone
             newest._jrdd.unpersist(True)
 
-    assert_same_topics(fit_watched(spark, watch, maxIter=sweeps), fit_topics(**PARAMS | {"maxIter": sweeps}))
+    assert_same_topics(
+        fit_watched(spark, watch, maxIter=sweeps), fit_topics(**PARAMS | {"maxIter": sweeps})
+    )
     assert (np.max(sizes[20:], axis=0) <= np.max(sizes[:20], axis=0)).all()
     assert sizes[19] == sizes[9] < sizes[18]
