@@ -45,6 +45,14 @@ def topical(
     return Planted(ranks * topics + chosen, np.arange(words) % topics)
 
 
+def large_vocabulary(words: int = 2_000_000, topics: int = 100, length: int = 20) -> Planted:
+    """Four Zipf tokens for each word, and then every word once, so that none is missing."""
+    usual = topical(words, topics, 4 * words // length, length)
+    every = np.arange(words).reshape(-1, topics).T.reshape(-1, length)
+    rows = np.random.default_rng(0).permutation(np.concatenate([usual.rows, every]))
+    return Planted(rows, usual.groups)
+
+
 def sorted_by_topic(corpus: Planted) -> Planted:
     commonest = [np.bincount(groups).argmax() for groups in corpus.groups[corpus.rows]]
     return Planted(corpus.rows[np.argsort(commonest, kind="stable")], corpus.groups)

@@ -9,12 +9,13 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.peers import Trained
+from benchmarks.trained import Trained
 from sparkw2v.formats.evaluation_sets import read_analogies, read_pairs
 from sparkw2v.native.library import instruction_set
 from sparkw2v.word2vec.evaluation import analogy_accuracy, similarity_correlation
@@ -62,6 +63,11 @@ class Data:
             "norm": float(np.linalg.norm(matrix, axis=1).max()),
         }
 
+    def scores(self, model: Trained) -> list[str]:
+        """Analogy and WordSim, as a table shows them."""
+        quality = self.quality(model)
+        return [f"{quality['analogy']:.1f}", f"{quality['wordsim']:.3f}"]
+
 
 @cache
 def _counts(corpus: Path) -> Counter[str]:
@@ -76,7 +82,8 @@ def _counts(corpus: Path) -> Counter[str]:
 def describe_machine() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    packages = ", ".join(f"{name} {version(name)}" for name in ("pyspark", "gensim"))
+    names = [name for name in ("pyspark", "gensim", "numpy") if find_spec(name)]
+    packages = ", ".join(f"{name} {version(name)}" for name in names)
     cpu = named[1] if named else platform.processor()
     return f"{cpu}, {os.cpu_count()} cores, {instruction_set()}; {packages}"
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from benchmarks import peers
 from benchmarks.data import Data, describe_machine, print_header, print_row
+from benchmarks.trained import Trained
 from sparkw2v import Vectors
 
 NEGATIVES = "--negative 5 --sample 1e-3"
@@ -75,7 +76,7 @@ def whole_run(data: Data) -> None:
     before = command(line)["wall"]
     theirs = peers.train_gensim(text, 2, negative=5, sample=1e-3, maxIter=3)
     after, vectors = command(line)["wall"], Vectors.load("model")
-    ours = peers.Trained(vectors.words, vectors.matrix, (before + after) / 2)
+    ours = Trained(vectors.words, vectors.matrix, (before + after) / 2)
     print_header("Text to model", "Seconds", "We are faster by", "Analogy")
     print_row("sparkw2v", f"{before:.1f}, {after:.1f}", "", f"{data.quality(ours)['analogy']:.1f}")
     ratio = f"{theirs.seconds / ours.seconds:.1f}x"
@@ -101,7 +102,7 @@ def trees(data: Data) -> None:
         for architecture in ("cbow", "skipgram"):
             run = command(f"{line} --output model --architecture {architecture} {tree}")
             vectors = Vectors.load("model")
-            score = data.quality(peers.Trained(vectors.words, vectors.matrix, 0), ranked=True)
+            score = data.quality(Trained(vectors.words, vectors.matrix, 0), ranked=True)
             cells = [f"{run['validationLoss']:.3f}", f"{score['analogy']:.1f}", *cells]
         print_row(name, *cells)
         if not tree:

@@ -6,13 +6,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from pyspark.sql import DataFrame, SparkSession
-
-from benchmarks.peers import Trained
-from sparkw2v import Word2Vec
+from benchmarks.trained import Trained
 from sparkw2v.formats.corpus_files import Inputs, local_shares
 from sparkw2v.formats.folder import ArrowFolder
 from sparkw2v.shards.fit import fit_sharded
@@ -20,11 +16,15 @@ from sparkw2v.shards.local import LocalShards
 from sparkw2v.text.corpus import LocalCorpus
 from sparkw2v.word2vec.fit import fit
 from sparkw2v.word2vec.given import Given
-from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings
 
+if TYPE_CHECKING:  # benchmarks.card runs where there is no Spark
+    from pyspark.sql import DataFrame, SparkSession
 
-def start_spark(master: str, settings: dict[str, Any] | None = None) -> SparkSession:
+
+def start_spark(master: str, settings: dict[str, Any] | None = None) -> "SparkSession":
+    from pyspark.sql import SparkSession
+
     os.environ["PYSPARK_PYTHON"] = sys.executable
     quiet = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
     everything: dict[str, Any] = {**quiet, "spark.log.level": "ERROR", "spark.driver.memory": "3g"}
@@ -43,16 +43,12 @@ def train_here(corpus: Path, threads: int, **params: Any) -> Trained:
             model = fit_sharded(settings, engine, ArrowFolder(path), False, Given())
         else:
             model = fit(settings, engine)
-        return _trained(model, time.perf_counter() - start)
+        return Trained.of(model, time.perf_counter() - start)
 
 
-def train_on_spark(tokens: DataFrame, **params: Any) -> Trained:
+def train_on_spark(tokens: "DataFrame", **params: Any) -> Trained:
+    from sparkw2v import Word2Vec
+
     start = time.perf_counter()
     model = Word2Vec(inputCol="tokens", **params).fit(tokens)
-    return _trained(model._embedding, time.perf_counter() - start)
-
-
-def _trained(model: Embedding, seconds: float) -> Trained:
-    words, rounds = model.vocabulary.words.to_pylist(), model.training["rounds"]
-    training = sum(record["seconds"] for record in rounds)
-    return Trained(words, np.array(model.vectors[:]), seconds, training, model.training)
+    return Trained.of(model._embedding, time.perf_counter() - start)

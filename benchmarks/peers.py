@@ -1,33 +1,14 @@
 """The trainers that we are compared with, behind one signature."""
 
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from sparkw2v.text.vocabulary import Vocabulary
-from sparkw2v.word2vec.model import Embedding
-
-
-@dataclass(frozen=True)
-class Trained:
-    words: list[Any]
-    matrix: NDArray[np.float32]
-    seconds: float
-    """Wall time from text to model."""
-    training_seconds: float = float("nan")
-    """Wall time of the epochs alone, where the trainer lets us tell."""
-    record: dict[str, Any] = field(default_factory=dict)
-    """Our own account of the fit."""
-
-    def embedding(self) -> Embedding:
-        return Embedding(Vocabulary(pa.array(self.words)), self.matrix)
+from benchmarks.trained import Trained
 
 
 def read_tokens(spark: SparkSession, text: Path) -> DataFrame:

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import ours, peers
 from benchmarks.data import MODES, Data, describe_machine, print_header, print_row
+from benchmarks.trained import Trained
 from sparkw2v.text.threads import usable_cores
 
 DEFAULT = "default params, one epoch"
@@ -55,7 +56,7 @@ def measure(data: Data, text: Path, case: Case) -> dict[str, float]:
         return {**data.quality(model, ranked=True), "refused": refused}
 
 
-def mllib_on_a_cluster(data: Data, partitions: int) -> peers.Trained:
+def mllib_on_a_cluster(data: Data, partitions: int) -> Trained:
     """An executor a partition: tasks in one JVM would share MLlib's model, and flatter it."""
     settings = {
         "spark.scheduler.minRegisteredResourcesRatio": 1,

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import corpora, ours, peers
 from benchmarks.data import describe_machine, print_header, print_row
-from benchmarks.peers import Trained
+from benchmarks.trained import Trained
 
 
 @dataclass(frozen=True)

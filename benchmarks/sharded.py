@@ -42,7 +42,7 @@ def speed(data: Data, text: Path) -> None:
         runs = alternate(partial(ours.train_on_spark, tokens, **TWO_SHARDS), dict(others), 1)
     for clock in ("training_seconds", "seconds"):
         print_header(clock, "Trainer", "Two shards are faster by", "Seconds", "Analogy", "WordSim")
-        report(data, "one epoch", runs, clock)
+        report(data.scores, "one epoch", runs, clock)
 
 
 def network(data: Data, text: Path) -> None:

@@ -11,9 +11,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks import ours, peers
+from benchmarks import corpora, ours, peers
 from benchmarks.data import MODES, Data, describe_machine, print_header, print_row
-from benchmarks.peers import Trained
+from benchmarks.trained import Trained
 
 Trainer = Callable[[], Trained]
 
@@ -34,16 +34,16 @@ def alternate(us: Trainer, others: dict[str, Trainer], repeats: int) -> dict[str
     return runs
 
 
-def report(data: Data, work: str, runs: dict[str, list[Trained]], clock: str) -> None:
+def report(
+    quality: Callable[[Trained], list[str]], work: str, runs: dict[str, list[Trained]], clock: str
+) -> None:
     seconds = {name: [getattr(run, clock) for run in done] for name, done in runs.items()}
     for name, times in seconds.items():
-        quality = data.quality(runs[name][-1])
         ratio = median(times) / median(seconds["sparkw2v"])
         print_row(
             *((work, name, "") if name == "sparkw2v" else ("", name, f"**{ratio:.1f}x**")),
             ", ".join(f"{time:.1f}" for time in times),
-            f"{quality['analogy']:.1f}",
-            f"{quality['wordsim']:.3f}",
+            *quality(runs[name][-1]),
         )
 
 
@@ -60,15 +60,33 @@ def kernel(data: Data, text: Path, arguments: argparse.Namespace) -> None:
         runs = alternate(
             partial(ours.train_here, text, threads, **params), others, arguments.repeats
         )
-        report(data, f"{name}, {threads} thread(s)", runs, "training_seconds")
+        report(data.scores, f"{name}, {threads} thread(s)", runs, "training_seconds")
+
+
+def large_vocabulary(data: Data, text: Path, arguments: argparse.Namespace) -> None:
+    """Recovery is of the planted topics, among the 10,000 likeliest words."""
+    planted, text = corpora.large_vocabulary(), text.with_name("generated.txt")
+    text.write_text(planted.text())
+    print_header("Two million words", "Trainer", "We are faster by", "Seconds", "Recovery")
+
+    def quality(model: Trained) -> list[str]:
+        rows = [row for row, word in enumerate(model.words) if int(word[1:]) < 10_000]
+        return [f"{planted.recovery([model.words[r] for r in rows], model.matrix[rows]):.3f}"]
+
+    for name, mode in MODES.items():
+        us, them = (
+            partial(train, text, 1, minCount=1, **mode)
+            for train in (ours.train_here, peers.train_gensim)
+        )
+        report(
+            quality, name, alternate(us, {"gensim": them}, arguments.repeats), "training_seconds"
+        )
 
 
 def whole_fit(data: Data, text: Path, arguments: argparse.Namespace) -> None:
     spark = ours.start_spark("local[2]")
     tokens = peers.read_tokens(spark, text)
-    warm_up = tokens.sample(
-        fraction=0.02, seed=1
-    )  # loads the JVM's classes and starts Python workers
+    warm_up = tokens.sample(fraction=0.02, seed=1)  # loads classes, and starts Python workers
     ours.train_on_spark(warm_up, numPartitions=2)
     peers.train_mllib(warm_up)
 
@@ -81,7 +99,7 @@ def whole_fit(data: Data, text: Path, arguments: argparse.Namespace) -> None:
     last = {}
     for name, (params, others) in cases.items():
         runs = alternate(partial(ours.train_on_spark, tokens, **params), others, arguments.repeats)
-        report(data, name, runs, "seconds")
+        report(data.scores, name, runs, "seconds")
         last[name] = runs["sparkw2v"][-1]
 
     print_header("Seconds in", "Partitions", "Preparation", "Kernel", "Rest of rounds", "Outside")
@@ -94,7 +112,7 @@ def whole_fit(data: Data, text: Path, arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"kernel": kernel, "fit": whole_fit}
+    parts = {"kernel": kernel, "fit": whole_fit, "vocabulary": large_vocabulary}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=parts)

@@ -158,7 +158,7 @@ RACES = (("ours-1", "tomotopy-1"), ("ours-2", "tomotopy-2"), ("ours-spark", "spa
 def print_quality(split: Split, runs: dict[str, Run]) -> dict[str, float]:
     """Returns the perplexity of each run's last state."""
     print_header("Run", "Model", "Seconds", "Perplexity", "NPMI", "NMI with labels")
-    last = {}
+    last: dict[str, float] = {}
     for name, run in runs.items():
         for kind, chances in (
             ("last state", run["chances"][-1]),

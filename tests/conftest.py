@@ -13,6 +13,7 @@ settings.load_profile("seeded")
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
 def pytest_addoption(parser):

@@ -26,6 +26,7 @@ _INPUT_OPTIONS = {
     "inputCol": Rule(str, "column of text or of token lists, in Parquet, JSON Lines or CSV"),
     "delimiter": Rule(str, "what separates CSV fields (default: a comma, or a tab in .tsv)"),
     "lowercase": Rule(bool, "lower-case the text"),
+    "stripPunctuation": Rule(bool, "split the text at all but letters and digits"),
     "integers": Rule(bool, "tokens are whole numbers from 1 up, and keep their values"),
     "userCol": Rule(str, "in a table of events: the column of users"),
     "itemCol": Rule(str, "in a table of events: the column of items"),
@@ -95,6 +96,7 @@ def inputs_from(arguments: argparse.Namespace, paths: Sequence[str]) -> Inputs:
         bool(option(arguments, "lowercase")),
         bool(option(arguments, "integers")),
         _events_from(arguments),
+        bool(option(arguments, "stripPunctuation")),
     )
 
 
@@ -109,6 +111,8 @@ def _events_from(arguments: argparse.Namespace) -> Events | None:
         raise InputError("events need --user-col, --item-col and --time-col: three columns")
     if option(arguments, "inputCol") is not None:
         raise InputError("--input-col is for rows of tokens, and --item-col for events; drop one")
+    if option(arguments, "stripPunctuation"):
+        raise InputError("--strip-punctuation is for text, and items are never split; drop it")
     return Events(user, item, time, DEFAULT_GAP if gap is None else float(gap))
 
 

@@ -15,7 +15,7 @@ from pyarrow import csv, fs
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.folder import filesystem_of
-from sparkw2v.text.lines import integer_lists, not_utf8, token_lists
+from sparkw2v.text.lines import integer_lists, not_utf8, token_lists, without_punctuation
 from sparkw2v.text.sessions import DEFAULT_GAP, split_at_gaps, tidy_events
 
 FORMATS = ("text", "parquet", "json", "csv")
@@ -54,6 +54,7 @@ class Inputs:
     lowercase: bool = False
     integers: bool = False
     events: Events | None = None
+    strip_punctuation: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -95,7 +96,8 @@ class Inputs:
         """A batch of `columns` as tidy events, or with token lists in its first column."""
         if self.events:
             return tidy_events(batch, kind == "csv", self.lowercase, self.integers)
-        rows = token_lists(batch.column(0), self.lowercase)
+        rows = without_punctuation(batch.column(0)) if self.strip_punctuation else batch.column(0)
+        rows = token_lists(rows, self.lowercase)
         return batch.set_column(0, "tokens", integer_lists(rows) if self.integers else rows)
 
 

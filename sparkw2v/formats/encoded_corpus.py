@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.checks import integer_column, positive, typed, word_column
@@ -18,6 +17,7 @@ from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.parts import (
     check_parts,
     new_generation,
+    open_parquet,
     read_manifest,
     read_parts,
     reading,
@@ -172,7 +172,7 @@ class EncodedCorpus:
 
     def _read(self, name: str, rows: Any) -> Encoded:
         with reading(self.folder, name):
-            records = pq.ParquetFile(pa.BufferReader(self.folder.read(name))).read()
+            records = open_parquet(self.folder, name).read(use_threads=False)
             if not len(records):  # Spark leaves one for an empty partition
                 nothing = np.empty(0, np.int64)
                 return Encoded(0, 0, np.empty(0, np.int32), nothing, nothing)

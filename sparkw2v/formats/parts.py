@@ -140,7 +140,10 @@ def check_parts(parts: Parts, rows: int) -> None:
 
 
 def open_parquet(folder: Folder, file: str) -> pq.ParquetFile:
-    return pq.ParquetFile(pa.BufferReader(folder.read(file)), page_checksum_verification=True)
+    """Read it with `use_threads=False`. A thread of Arrow's that is the last to let go of Python's
+    bytes takes the GIL at any moment, and can crash a process that is ending."""
+    content = pa.BufferReader(folder.read(file))
+    return pq.ParquetFile(content, pre_buffer=False, page_checksum_verification=True)
 
 
 def read_parts(
@@ -153,7 +156,7 @@ def read_parts(
             source = open_parquet(folder, file)
             if source.metadata.num_rows != stop - start:
                 raise ValueError(f"it has {source.metadata.num_rows} rows, not {stop - start}")
-            table = source.read()
+            table = source.read(use_threads=False)
             rows = integer_column(table, "row").to_numpy()
             if len(rows) != stop - start or (rows != np.arange(start, stop)).any():
                 raise ValueError(f"it does not hold rows {start} to {stop}")

@@ -108,7 +108,8 @@ class ShardFolder:
 
     def _read(self, file: str, shape: tuple[int, ...]) -> NDArray[Any]:
         with reading(self.files, file):
-            return np.asarray(open_parquet(self.files, file).read()["value"]).reshape(shape)
+            table = open_parquet(self.files, file).read(use_threads=False)
+            return np.asarray(table["value"]).reshape(shape)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ def read_counts(folder: Folder, stored: dict[str, Any], terms: Terms, topics: in
     names = "term", "topic", "customers", "tables"
     term, topic, customers, tables = _integers(folder, stored["cells"], size, *names)
     cells = csr_array((customers << 32 | tables, (term, topic)), (len(terms), topics))
-    shared = np.stack(_integers(folder, stored["shared"], topics, *names[2:]), 1)
+    shared = _integers(folder, stored["shared"], topics, *names[2:]).T
     counts = with_totals(terms, cells, shared)
     if not is_legal(terms, counts):
         raise ValueError("its counts of customers and tables do not fit together")

@@ -12,9 +12,9 @@ from pyspark.sql.types import ArrayType
 
 from sparkw2v.errors import InputError
 from sparkw2v.ml.errors import as_mllib_raises
-from sparkw2v.ml.params import _getter, check_column, setter
+from sparkw2v.ml.params import find_column, getter, setter
 from sparkw2v.ml.persistence import ParamsWriter
-from sparkw2v.spark.inputs import holds_tokens, quoted
+from sparkw2v.spark.inputs import holds_tokens
 from sparkw2v.spark.sessions import split_at_gaps, with_microseconds
 from sparkw2v.text.sessions import DEFAULT_GAP
 
@@ -60,10 +60,10 @@ class Sessionizer(Transformer, HasOutputCol, DefaultParamsReadable["Sessionizer"
         """Takes the constructor's keywords."""
         return self._set(**params)
 
-    getUserCol = _getter(userCol)
-    getItemCol = _getter(itemCol)
-    getTimeCol = _getter(timeCol)
-    getGap = _getter(gap)
+    getUserCol = getter(userCol)
+    getItemCol = getter(itemCol)
+    getTimeCol = getter(timeCol)
+    getGap = getter(gap)
 
     setUserCol = setter(userCol)
     setItemCol = setter(itemCol)
@@ -82,7 +82,7 @@ class Sessionizer(Transformer, HasOutputCol, DefaultParamsReadable["Sessionizer"
         if len({name.lower() for name in names}) < len(names):
             raise InputError(f"the result would have the columns {names}; rename one")
         columns = (self.getUserCol(), self.getItemCol(), self.getTimeCol())
-        events = dataset.select(*(quoted(check_column(dataset, name)) for name in columns))
+        events = dataset.select(*(find_column(dataset, name)[0] for name in columns))
         if not holds_tokens(ArrayType(kind := events.schema[1].dataType)):
             raise InputError(
                 f"column {self.getItemCol()!r} is {kind.simpleString()}, but must be string, int "

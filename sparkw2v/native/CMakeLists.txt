@@ -40,3 +40,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
 endif()
 
 install(TARGETS sparkw2v LIBRARY DESTINATION sparkw2v/native)
+if(SKBUILD)
+  # spark-submit wants a script's path, so an install brings the jobs and their settings.
+  install(DIRECTORY ../../conf ../../jobs DESTINATION ${SKBUILD_DATA_DIR}/share/sparkw2v
+          PATTERN __pycache__ EXCLUDE)
+endif()

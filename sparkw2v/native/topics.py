@@ -258,7 +258,7 @@ def _struct(documents: Documents, terms: Terms) -> _DocumentsStruct:
 @cache
 def _function(name: str, isa: str) -> Any:
     found = getattr(library(), f"w2v_{name}_topics_{isa}")
-    rest = {
+    rest: dict[str, list[Any]] = {
         "sweep": [c.POINTER(_SweepStruct), c.POINTER(_CellsStruct)],
         "infer": [_COUNT, _BUFFER, _BUFFER],
     }
@@ -268,7 +268,8 @@ def _function(name: str, isa: str) -> Any:
 
 @cache
 def _seating() -> c.CDLL:
-    loaded, dishes = library(), [c.POINTER(_PriorStruct), _BUFFER, _COUNT]
+    loaded = library()
+    dishes: list[Any] = [c.POINTER(_PriorStruct), _BUFFER, _COUNT]
     loaded.w2v_tabulate_singles.argtypes = [c.c_double, _BUFFER]
     loaded.w2v_single_chances.argtypes = [*dishes, _BUFFER]
     loaded.w2v_count_fresh.argtypes = [*dishes, c.c_uint64]

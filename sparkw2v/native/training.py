@@ -1,7 +1,7 @@
 """The training kernel: an objective, a replica to train, and one tally per thread."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,16 @@ from sparkw2v.native.tables import MAX_WORDS, is_tree
 
 TABLES = ("keep", "parents", "paces", "noise", "frozen", "visits")
 """The fields of an `Objective` that grow with the vocabulary."""
+
+
+class Text(NamedTuple):
+    """Sentences to train on, with the name of their random numbers and their learning rates."""
+
+    tokens: NDArray[np.int32]
+    lengths: NDArray[np.int64]
+    stream: int
+    first_rate: float
+    last_rate: float
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparkw2v.native.training import Text
 from sparkw2v.text.hashing import stream
 from sparkw2v.text.runs import Run, ranks_within
 from sparkw2v.word2vec.plan import Plan
@@ -16,16 +16,6 @@ from sparkw2v.word2vec.schedule import learning_rate
 # sentences from this many runs in turn, as that many threads would.
 _INTERLEAVED_RUNS = 64
 _LONGEST_SENTENCE = 2048
-
-
-class Text(NamedTuple):
-    """What `Frame.score` takes."""
-
-    tokens: NDArray[np.int32]
-    lengths: NDArray[np.int64]
-    stream: int
-    first_rate: float
-    last_rate: float
 
 
 def training_texts(plan: Plan, epoch: int, runs: Iterable[Run]) -> Iterator[Text]:

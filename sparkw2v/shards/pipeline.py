@@ -11,7 +11,7 @@ import numpy as np
 
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.sharding import TRAILER, Frame, Shard
-from sparkw2v.shards.frames import Text
+from sparkw2v.native.training import Text
 from sparkw2v.shards.sums import Sums
 from sparkw2v.word2vec.messages import Tally
 from sparkw2v.word2vec.plan import Plan

@@ -10,8 +10,8 @@ import numpy as np
 from sparkw2v.formats.shard_folder import ShardFolder, State
 from sparkw2v.native.matrices import zeros
 from sparkw2v.native.sharding import Shard
-from sparkw2v.native.training import Objective
-from sparkw2v.shards.frames import Text, training_texts
+from sparkw2v.native.training import Objective, Text
+from sparkw2v.shards.frames import training_texts
 from sparkw2v.shards.pipeline import DEPTH, TOLERANCE, run_frames
 from sparkw2v.shards.status import StatusWriter
 from sparkw2v.shards.sums import Send, Sums

@@ -57,10 +57,10 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
     kind = inputs.format_of(files)
     reader = spark.read.format(kind).options(recursiveFileLookup=True, mode="FAILFAST")
     if kind == "csv":
-        _check_utf8(lines)
+        spanning = _check_csv_lines(lines)
         # With pruning, a row with too many fields would be cut short without a word.
         spark.conf.set("spark.sql.csv.parser.columnPruning.enabled", False)
-        reader = reader.options(header=True, multiLine=True, escape='"', enforceSchema=False)
+        reader = reader.options(header=True, multiLine=spanning, escape='"', enforceSchema=False)
         reader = reader.option("sep", inputs.delimiter_of(files))
     table = reader.load(paths)
     if kind == "csv" and any(map(_UNNAMED.fullmatch, table.columns)):
@@ -72,7 +72,7 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
         timed = converted(events, convert).withColumn("time", sql.col("microseconds"))
         return split_at_gaps(timed, inputs.events.gap).select(sql.col("items").alias("tokens"))
     rows = _rows(table, inputs.column or "value", len(files))
-    return converted(rows, convert) if inputs.integers else rows
+    return converted(rows, convert) if inputs.integers or inputs.strip_punctuation else rows
 
 
 def _with_unnamed_columns(
@@ -85,13 +85,21 @@ def _with_unnamed_columns(
     return reader.schema(StructType([StructField(name, StringType()) for name in names]))
 
 
-def _check_utf8(lines: DataFrame) -> None:
-    """Spark's CSV reader turns bad bytes into U+FFFD, which would merge different words.
-    `rlike` sees a line decoded in that way, and `contains` sees its bytes."""
+def _check_csv_lines(lines: DataFrame) -> bool:
+    """Whether a field may span lines. Only if none does can Spark split a file among tasks, and
+    read one that mixes LF and CRLF."""
     line = sql.col("value")
-    damaged = lines.where(line.rlike("\ufffd") & ~line.contains("\ufffd"))
-    if found := damaged.select("_metadata.file_path").first():
-        raise InputError(f"{found[0]}: {not_utf8()}")
+    # Spark's CSV reader turns bad bytes into U+FFFD, which would merge different words.
+    # `rlike` sees a line decoded in that way, and `contains` sees its bytes.
+    damaged = sql.when(
+        line.rlike("\ufffd") & ~line.contains("\ufffd"), sql.col("_metadata.file_path")
+    )
+    unpaired = sql.length(sql.regexp_replace(line, '[^"]+', "")) % 2 == 1
+    checks = lines.select(damaged.alias("damaged"), unpaired.alias("unpaired"))
+    file, spanning = checks.agg(sql.min("damaged"), sql.max("unpaired")).collect()[0]
+    if file:
+        raise InputError(f"{file}: {not_utf8()}")
+    return bool(spanning)
 
 
 def _rows(table: DataFrame, column: str, files: int) -> DataFrame:

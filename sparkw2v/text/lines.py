@@ -23,6 +23,14 @@ def token_lists(rows: pa.Array, lowercase: bool = False) -> pa.Array:
     )
 
 
+def without_punctuation(lines: pa.Array) -> pa.Array:
+    """Leaves letters, their accents and digits. Joiners are parts of Persian and Indic words."""
+    if not is_text(lines.type):
+        raise InputError("--strip-punctuation is for text, and the input column holds none")
+    check_utf8(lines)
+    return pc.replace_substring_regex(lines, r"[^\pL\pM\pN \x{200c}\x{200d}]+", " ")
+
+
 def integer_lists(rows: pa.Array) -> pa.Array:
     """Token lists as lists of ids from 1 up."""
     lengths = pc.list_value_length(rows).fill_null(0).to_numpy()

@@ -56,7 +56,7 @@ class Topics:
             rows = np.hstack([rows, np.broadcast_to(added, (self.k, len(added)))])
             chances = np.hstack([chances, self.chances(added).T])
             best = np.argpartition(-chances, min(count, rows.shape[1]) - 1)[:, :count]
-            rows, chances = (np.take_along_axis(values, best, 1) for values in (rows, chances))
+            rows, chances = np.take_along_axis(rows, best, 1), np.take_along_axis(chances, best, 1)
         order = np.lexsort((rows, -chances))
         return np.take_along_axis(rows, order, 1), np.take_along_axis(chances, order, 1)
 

@@ -31,6 +31,7 @@ def record_of(round_: Round, tally: Tally) -> Record:
         "updateBytes": 0,
         "refusedMerges": 0,
         "kernelSeconds": tally.kernel_seconds,
+        **({"cardBytes": tally.card_bytes} if tally.card_bytes else {}),
     }
 
 

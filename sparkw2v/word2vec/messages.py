@@ -20,6 +20,8 @@ class Tally:
     kernel_seconds: float = 0.0
     """Summed over replicas, not over a replica's threads."""
     sent_bytes: int = 0
+    card_bytes: int = 0
+    """Of rows that the kernels of a card read and wrote."""
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*map(add, vars(self).values(), vars(other).values()))

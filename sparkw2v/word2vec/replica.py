@@ -9,12 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from sparkw2v.native.cuda.blocks import Text
 from sparkw2v.native.cuda.card import open_card
 from sparkw2v.native.cuda.training import CardTrainer
 from sparkw2v.native.matrices import Floats, Rows
 from sparkw2v.native.merging import pack
-from sparkw2v.native.training import Objective, Replica, Trainer
+from sparkw2v.native.training import Objective, Replica, Text, Trainer
 from sparkw2v.text.hashing import stream
 from sparkw2v.text.runs import Run
 from sparkw2v.word2vec.curvature import second_moments
@@ -85,7 +84,7 @@ def train_on_card(
     with CardTrainer(open_card(card), replica) as trainer:
         for block in trainer.train(texts):
             counts = block.examples, block.predictions, block.tokens, block.kept
-            tally = Tally(block.loss, *counts, block.seconds)
+            tally = Tally(block.loss, *counts, block.seconds, card_bytes=block.moved_bytes)
             total += tally
             if watcher:
                 watcher(tally)

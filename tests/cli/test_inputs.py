@@ -115,13 +115,21 @@ def assert_trains_on(rows, outcome):
     assert_same_bits(model_folder.load(ArrowFolder("model"))[0], fit_here(pa.array(rows)))
 
 
-def test_mixed_line_ends_in_a_table_are_read_or_named(train, request):
-    rows = "id,text\r\n" + "".join(f"0,{line}\n" for line in LINES)
-    outcome = train(write("a.csv", rows) + " --input-col text")
-    if request.node.callspec.params["train"] == "none":
-        assert_trains_on(ROWS, outcome)
-    else:
-        assert "lines do not mix LF and CRLF" in outcome.err
+@pytest.mark.parametrize(("header", "before"), [("id,text", "0,"), ("text", "")])
+def test_a_table_may_mix_line_ends(train, header, before):
+    rows = f"{header}\r\n" + "".join(f"{before}{line}\n" for line in LINES)
+    assert_trains_on(ROWS, train(write("a.csv", rows) + " --input-col text"))
+
+
+def test_punctuation_is_stripped_on_request(train):
+    prose = ["“" + "—".join(row[:3]) + "!” (" + "_, ".join(row[3:]) + ")." for row in ROWS]
+    write("book/a.txt", "\ufeff" + "\n* * *\n".join(prose[:30]).upper())
+    write("book/b.txt", "\n".join(prose[30:]))
+    assert_trains_on(ROWS, train("book --strip-punctuation --lowercase"))
+
+
+def test_token_lists_have_no_punctuation_to_strip(train):
+    assert "--strip-punctuation is for text" in train(f"{parquet()} --strip-punctuation").err
 
 
 def test_integers_keep_their_values(train):

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from sparkw2v.native.cuda.blocks import Text
 from sparkw2v.native.matrices import padded
-from sparkw2v.native.training import Replica
+from sparkw2v.native.training import Replica, Text
 from sparkw2v.word2vec.replica import train_in_threads, train_on_card
 from tests.native.cases import RATES, STREAM
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sparkw2v.native.cuda.blocks import Text
+from sparkw2v.native.training import Text
 from tests import oracle
 from tests.cuda import oracle as card_oracle
 from tests.cuda.running import run, weights_after

@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks import corpora
 from sparkw2v.native.cuda import crowding, training
-from sparkw2v.native.cuda.blocks import Text
 from sparkw2v.native.cuda.crowding import Crowding
+from sparkw2v.native.training import Text
 from sparkw2v.word2vec.objective import build_objective
 from sparkw2v.word2vec.settings import Settings
 from tests.cuda.running import run, weights_after

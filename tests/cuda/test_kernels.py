@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from sparkw2v.native.cuda import blocks, crowding, training
-from sparkw2v.native.cuda.blocks import Text
 from sparkw2v.native.cuda.crowding import Crowding
+from sparkw2v.native.training import Text
 from tests.cuda import oracle
 from tests.cuda.running import run, weights_after
 from tests.native.cases import OBJECTIVES, RATES, STREAM, Case

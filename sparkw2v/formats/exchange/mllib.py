@@ -69,7 +69,7 @@ def load(folder: Folder) -> tuple[Embedding, dict[str, Any]]:
                 source = open_parquet(folder, part)
                 if "wordIndex" in source.schema_arrow.names:
                     raise ValueError("Spark before 2.2 wrote it; save it again with a later one")
-                for batch in source.iter_batches(_BATCH_VALUES // size):
+                for batch in source.iter_batches(_BATCH_VALUES // size, use_threads=False):
                     table = pa.table(batch)
                     listed.append(word_column(table))
                     yield vector_column(table, size)

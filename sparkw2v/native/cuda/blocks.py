@@ -2,22 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparkw2v.native.training import Text
+
 BLOCK_TOKENS = 1 << 21
-
-
-class Text(NamedTuple):
-    """What `Trainer.train` takes."""
-
-    tokens: NDArray[np.int32]
-    lengths: NDArray[np.int64]
-    stream: int
-    first_rate: float
-    last_rate: float
 
 
 @dataclass(frozen=True)

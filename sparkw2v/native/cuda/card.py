@@ -158,7 +158,7 @@ class Loan(ExitStack):
     def pinned(self, size: int) -> NDArray[np.uint8]:
         """Host memory that the card can copy by itself. It must not be used after closing."""
         address = self._borrow("cuMemFreeHost", "cuMemHostAlloc", size, 0)
-        return np.frombuffer((c.c_uint8 * size).from_address(address), np.uint8)
+        return np.frombuffer(memoryview((c.c_uint8 * size).from_address(address)), np.uint8)
 
     def event(self) -> Any:
         sleeps = bindings("driver").CUevent_flags.CU_EVENT_BLOCKING_SYNC

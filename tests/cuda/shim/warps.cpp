@@ -10,8 +10,9 @@
 #include <deque>
 #include <vector>
 
-// The sanitizer must not take a jump between fibers for an exception.
-#define SWITCHES __attribute__((noinline, no_sanitize("address", "undefined")))
+// The sanitizer must not take a jump between fibers for an exception, and the optimiser must not
+// conclude from these bodies that a register survives one.
+#define SWITCHES __attribute__((noipa, no_sanitize("address", "undefined")))
 
 float (*shim_shared)[];
 
