@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests.connect_server import connect_server
+from tests.helpers import QUICK_JVM
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -13,6 +14,8 @@ settings.load_profile("seeded")
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+# These JVMs are too short-lived for the optimising compiler to pay.
+os.environ["SPARK_SUBMIT_OPTS"] = os.environ["SPARK_DAEMON_JAVA_OPTS"] = QUICK_JVM
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 

@@ -18,6 +18,7 @@ from sparkw2v.word2vec.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 JOB = ROOT / "jobs" / "train_word2vec.py"
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 
 MODES = {
     "skipgram-tree": {},

@@ -190,6 +190,8 @@ def reading(folder: Folder, name: str) -> Iterator[None]:
         raise
     except _READ_ERRORS as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        if "could not verify page integrity" in cause:
+            cause = "it is damaged, as a checksum shows"
         raise InputError(
             f"cannot read {folder.path}/{name}: {' '.join(cause.splitlines())}"
         ) from None

@@ -87,7 +87,8 @@ class SparkEngine(dealing.SparkDealer):
         if self._transport:
             self._transport.close()
         if self._relay:
-            self._relay.close(hosts_to_sweep=0 if interrupted else self._slots)
+            # Executors may have joined since the fit began.
+            self._relay.close(hosts_to_sweep=0 if interrupted else cluster.running_slots(self._spark))
 
 
 def _train_task(

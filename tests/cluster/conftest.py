@@ -8,7 +8,7 @@ import pytest
 from benchmarks.standalone import Standalone
 from sparkw2v.formats import model_folder
 from sparkw2v.formats.folder import ArrowFolder
-from tests.helpers import ROOT, SMALL, run
+from tests.helpers import QUICK_JVM, ROOT, SMALL, run
 
 INSTALLED = Path(sysconfig.get_path("platlib"))
 
@@ -71,6 +71,7 @@ def submit(cluster, tmp_path_factory):
         *("--properties-file", ROOT / "conf" / "standalone.properties"),
         *("--executor-cores", "1", "--executor-memory", "1g", "--driver-memory", "1g"),
         *("--conf", "spark.task.cpus=1", "--conf", "spark.ui.enabled=false"),
+        *("--conf", f"spark.executor.extraJavaOptions={QUICK_JVM}"),
         *("--conf", f"spark.pyspark.driver.python={sys.executable}"),
         *("--conf", f"spark.pyspark.python={environment / 'bin' / 'python'}"),
     ]

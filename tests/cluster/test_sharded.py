@@ -43,7 +43,7 @@ def test_a_lost_executor_in_mid_epoch_changes_nothing(submit, bundle, cluster, h
     assert job.returncode == 0, log.read_text()
     assert "a shard failed; starting again after round" in log.read_text()
     addresses = {ip.removeprefix("::ffff:") for ips in shards.values() for ip in ips}
-    assert len(addresses) == 2 and all(ip.startswith("127.0.0.") for ip in addresses)
+    assert len(shards) == 2 and addresses == {"127.0.0.1"}, "as the driver sees them; no wildcard"
 
     params = {"negative": 2, "roundsPerEpoch": 5, "maxIter": 4, "frameSize": 48}
     assert_same_bits(load("model"), fit_shards_here(SMALL_ROWS, **params))

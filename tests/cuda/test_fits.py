@@ -36,7 +36,7 @@ def test_planted_topics_are_recovered_with_the_processors_loss(mode, partitions)
 def test_a_given_tree_is_trained():
     first = fit(device="cpu")
     random = np.random.default_rng(0)
-    tree = Tree(first.vocabulary.words.take(random.permutation(60)), first.tree)
+    tree = Tree(first.tree, np.arange(59), first.vocabulary.words.take(random.permutation(60)))
     model = fit(given=Given(tree=tree), architecture="cbow")
     assert (model.tree != first.tree).any()
     assert recovery(PLANTED, model) > 0.9

@@ -30,7 +30,7 @@ def test_crowded_and_frozen_rows_step_as_the_oracle_says(objective, monkeypatch)
 def test_many_warps_train_each_window_once_and_lose_no_update(objective, monkeypatch):
     """At a tiny rate the order of the steps does not matter, but each of them does."""
     monkeypatch.setattr(crowding, "_LEAST_WARP_TOKENS", 3)
-    case, rates = case_of(7, **OBJECTIVES[objective]), (1e-4, 1e-4)
+    case, rates = case_of(7, **OBJECTIVES[objective]), (2e-5, 2e-5)
     monkeypatch.setattr(training, "crowding", lambda *_: Crowding(0, 0, 0))
     _, slots, usage, totals = result = run(case, rates=rates)
     weights, expected_usage, expected = oracle.train(

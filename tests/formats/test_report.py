@@ -78,8 +78,8 @@ def show(browser, tmp_path):
     page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
     page.on("pageerror", lambda error: trouble.append(error.stack))
 
-    def opened(model, title="model", *scores, render=render):
-        file.write_text(render(model, title, *scores), encoding="utf-8")
+    def opened(model, title="model", render=render, **more):
+        file.write_text(render(model, title, **more), encoding="utf-8")
         page.goto(file.as_uri())
         page.wait_for_selector("body[data-ready]")
         return page

@@ -70,7 +70,8 @@ def test_neon_matches_the_oracle(neon_command, name, size):
 
 
 @pytest.mark.parametrize(("cpu", "best"), [("Nehalem", "portable"), ("Haswell", "avx2")])
-def test_an_older_cpu_gets_a_build_that_it_can_run(cpu, best):
+def test_an_older_cpu_gets_a_build_that_it_can_run(cpu, best, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # it would hold NumPy to the host's CPU
     program = (
         "from sparkw2v.native.library import instruction_set; from tests.native.cases import Case;"
         "case = Case.of(7, negative=2, hs=True); case.check(*case.run_kernel());"

@@ -169,8 +169,8 @@ def test_transform_of_every_kind_of_row(spark, fitted):
 
 def test_the_input_column_may_be_nested(fitted, table):
     rows = table.limit(2).select(sql.struct("tokens").alias("page"), "tokens")
-    if rows.sparkSession.version < "4" and type(fitted.model) is feature.Word2VecModel:
-        pytest.skip("MLlib takes nested fields from Spark 4")
+    if type(fitted.model) is feature.Word2VecModel:
+        pytest.skip("MLlib's transform takes no nested field")
     nested = fitted.model.copy().setInputCol("page.tokens")
     assert nested.transform(rows).collect() == fitted.model.transform(rows).collect()
 

@@ -13,6 +13,9 @@
 #define POOL_WINDOWS 24
 #define POOL_PASSES 4
 
+#define PATHS_AT_ONCE 32
+#define COLD_LEVELS 5 /* above them, a node is mostly in the cache */
+
 typedef struct {
     w2v_objective objective;
     w2v_replica *replica;
@@ -33,6 +36,7 @@ typedef struct {
     const uint32_t *inputs;
     int64_t centre, count;
     float rate;
+    uint32_t coming;
 } context;
 
 INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -79,6 +83,7 @@ INLINE void start_tile(planner *p, const context *from, uint8_t opens) {
     tile->centre = from->centre;
     tile->input_count = from->count;
     tile->rate = from->rate;
+    tile->coming = from->coming;
     tile->opens = opens;
     p->filled = 0;
 }
@@ -127,6 +132,21 @@ INLINE void plan_prediction(planner *p, const context *from, uint32_t target) {
     if (p->filled) finish_tile(p, from, 1); /* a tree of one word has no node */
 }
 
+/* One path is a chain of cache misses. The lower ends of several, walked in step, overlap theirs.
+ */
+INLINE void prefetch_paths(const planner *p, const uint32_t *words, int64_t count) {
+    const w2v_objective *objective = &p->objective;
+    uint32_t links[PATHS_AT_ONCE], root = (uint32_t)objective->words - 2;
+    for (int64_t i = 0; i < count; i++) links[i] = objective->parents[words[i]];
+    for (int level = 0; level < COLD_LEVELS; level++)
+        for (int64_t i = 0; i < count; i++) {
+            uint32_t node = links[i] >> 1 < root ? links[i] >> 1 : root;
+            if (p->slots) __builtin_prefetch(p->slots + objective->tree_offset + node);
+            __builtin_prefetch(objective->paces + node);
+            links[i] = objective->parents[objective->words + node];
+        }
+}
+
 INLINE void plan_sentence(planner *p, const uint32_t *words, uint32_t *inputs, int64_t length,
                           float rate, float rate_step) {
     const w2v_objective *objective = &p->objective;
@@ -137,6 +157,8 @@ INLINE void plan_sentence(planner *p, const uint32_t *words, uint32_t *inputs, i
         inputs[i] = slot_of(p->replica, p->slots, words[i]);
     }
     for (int64_t centre = 0; centre < length; centre++) {
+        if (objective->parents && objective->words > 1 && centre % PATHS_AT_ONCE == 0)
+            prefetch_paths(p, words + centre, smaller(PATHS_AT_ONCE, length - centre));
         int64_t radius = objective->window;
         if (!objective->fixed_window)
             radius = 1 + (int64_t)((next_random(p) >> 32) * (uint64_t)radius >> 32);
@@ -145,8 +167,9 @@ INLINE void plan_sentence(planner *p, const uint32_t *words, uint32_t *inputs, i
         int64_t share = objective->cbow ? width : TILE_INPUTS;
         /* A wide skip-gram window goes in parts, each with negatives of its own. */
         for (int64_t done = 0; done < width; done += share) {
+            uint32_t coming = inputs[smaller(centre + objective->window, length - 1)];
             context from = {inputs + centre - before + done, before - done,
-                            smaller(share, width - done), rate + rate_step * (float)centre};
+                            smaller(share, width - done), rate + rate_step * (float)centre, coming};
             plan_prediction(p, &from, words[centre]);
         }
     }

@@ -14,7 +14,7 @@
 /* Tiles are planned this many at a time: the table look-ups of many windows then overlap. */
 #define TILE_BATCH 128
 /* How many tiles ahead rows are prefetched. A batch has that many spare tiles at its end. */
-#define TILE_LOOKAHEAD 2
+#define TILE_LOOKAHEAD 4
 
 typedef struct {
     float signs[TILE_PITCH];        /* +1 for label 1, -1 for label 0, 0 past output_count */
@@ -24,6 +24,7 @@ typedef struct {
     int64_t centre;
     int64_t input_count; /* a CBOW tile has its whole window, however wide */
     float rate;
+    uint32_t coming; /* the slot of an input that a later window is the first to use */
     uint8_t output_count;
     uint8_t opens, closes; /* the first and the last tile of these inputs */
 } w2v_tile;

@@ -89,10 +89,9 @@ INLINE void descend(const workspace *w, float *const *inputs, float *moved, int 
     }
 }
 
-/* Fetches the input row that the next window is likeliest to add. */
 INLINE void prefetch_input(const workspace *w, const w2v_tile *later) {
     if (!later->opens) return;
-    uint32_t slot = tile_input(later, later->input_count - 1);
+    uint32_t slot = later->coming;
     const float *row = row_at(w, slot);
     __builtin_prefetch(w->usage + slot);
     for (int64_t d = 0; d < w->width; d += LINE) __builtin_prefetch(row + d);

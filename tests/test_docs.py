@@ -1,0 +1,124 @@
+"""Runs the examples of the README and the docs as they are written, and checks what they name."""
+
+import argparse
+import re
+import shlex
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+from pyspark.sql import functions
+
+import sparkw2v
+from sparkw2v.cli.main import build_parser, main
+from sparkw2v.topics.settings import DECLARED
+from tests.helpers import ROOT, SMALL_ROWS, run, token_table
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NAMES = {"w0": "paris", "w1": "a", "w2": "b", "w3": "the"}
+ROWS = [[NAMES.get(word, word) for word in row] for row in SMALL_ROWS[:400]]
+TEXT = "".join(" ".join(row) + "\n" for row in ROWS)
+FILES = {
+    **dict.fromkeys(("corpus/a.txt", "today/a.txt", "held-out.txt"), TEXT),
+    "words.txt": "paris\n",
+    "questions-words.txt": "a b paris the\n",
+    "simlex999.txt": "a b 1\nparis b 2\nthe a 3\n",
+    "glove.840B.300d.txt": "a 1 2\nb 3 4\n",
+    "wiki.en.vec": "2 2\na 1 2\nb 3 4\n",
+}
+# These need a cluster or a card. tests/cluster and tests/cuda run their like.
+ELSEWHERE = re.compile(r"spark://|--py-files|--archives|--device cuda")
+
+
+def blocks():
+    for page in PAGES:
+        found = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+        for number, (language, code) in enumerate(found):
+            if language == "python" or commands(code):
+                marks = [pytest.mark.full] * (page.stem == "topics")  # 200 sweeps, three times
+                yield pytest.param(language, code, id=f"{page.stem}-{number}", marks=marks)
+
+
+def commands(code):
+    lines = code.replace("\\\n", " ").splitlines()
+    ours = (line for line in lines if line.startswith(("sparkw2v ", "spark-submit ")))
+    return [shlex.split(line, comments=True) for line in ours if not ELSEWHERE.search(line)]
+
+
+@pytest.fixture
+def folder(spark, tmp_path, monkeypatch):
+    """What the examples take for granted, in a folder where the JVM works too."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sparkw2v.cli.on_spark.spark_session", lambda *_: nullcontext(spark))
+    for name, content in FILES.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(content)
+    for name in ("conf", "jobs"):
+        Path(name).symlink_to(ROOT / name)
+    assert main(["train", "corpus", "--master", "none", "--output", "yesterday"]) == 0
+    hadoop = spark._jvm.org.apache.hadoop.fs
+    files = hadoop.FileSystem.get(spark._jsc.hadoopConfiguration())
+    before = files.getWorkingDirectory()
+    files.setWorkingDirectory(hadoop.Path(str(tmp_path)))
+    yield tmp_path
+    files.setWorkingDirectory(before)
+
+
+@pytest.mark.parametrize(("language", "code"), list(blocks()))
+def test_an_example_runs(spark, folder, language, code):
+    if language == "python":
+        exec(code.replace("hdfs://", str(folder)), variables(spark, code))
+        return
+    if code.startswith(("sparkw2v export model", "sparkw2v report model")):
+        Path("yesterday").rename("model")
+    for program, *arguments in commands(code):
+        if program == "sparkw2v":
+            assert main(arguments) == 0
+        else:
+            done = run(program, *arguments)
+            assert done.returncode == 0, done.stdout + done.stderr
+
+
+def variables(spark, code):
+    rows, model = token_table(spark, ROWS), sparkw2v.Word2VecModel.load("yesterday")
+    if 'parquet("items")' in code:
+        model.getVectors().toDF("item", "vector").write.parquet("items")
+    clicks = [(user, item, at) for user in range(100) for at, item in enumerate(ROWS[user])]
+    return {
+        **dict.fromkeys(("df", "new_rows"), rows.withColumn("items", rows.tokens)),
+        **dict.fromkeys(("model", "earlier"), model),
+        "clicks": spark.createDataFrame(clicks, ["visitor", "sku", "at"]),
+        "in_stock": ["a", "b", "paris"],
+        "spark": spark,
+        "functions": functions,
+        "Word2Vec": sparkw2v.Word2Vec,
+    }
+
+
+def test_the_docs_name_every_flag_and_no_other():
+    (subcommands,) = (
+        a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction)
+    )
+    actions = [action for parser in subcommands.choices.values() for action in parser._actions]
+    flags = {action.option_strings[0] for action in actions if action.option_strings} - {"-h"}
+    of_topics = {a.option_strings[0] for a in actions if a.dest in DECLARED}
+    text = "".join(page.read_text() for page in PAGES).replace("\\\n", " ")
+    assert flags - of_topics - set(re.findall(r"--[\w-]+", text)) == set()
+    usages = re.findall(r"(?:^|`)sparkw2v \w+ [^`\n]*", text, re.M)
+    assert set(re.findall(r"--[\w-]+", " ".join(usages))) - flags == set()
+
+
+def test_every_setting_of_topics_is_listed():
+    page = (ROOT / "docs" / "topics.md").read_text()
+    for name, declared in DECLARED.items():
+        assert f"| `{name}` | {str(declared.default).lower()} | {declared.rule.help} |" in page
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
