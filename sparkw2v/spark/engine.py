@@ -88,7 +88,8 @@ class SparkEngine(dealing.SparkDealer):
             self._transport.close()
         if self._relay:
             # Executors may have joined since the fit began.
-            self._relay.close(hosts_to_sweep=0 if interrupted else cluster.running_slots(self._spark))
+            slots = 0 if interrupted else cluster.running_slots(self._spark)
+            self._relay.close(hosts_to_sweep=slots)
 
 
 def _train_task(

@@ -156,3 +156,13 @@ def test_bad_input_gets_one_clear_message(spark, column, params, complaint):
 def test_no_rows(small):
     with pytest.raises(InputError, match="empty: read 0 rows"):
         fit(small.limit(0))
+
+
+@pytest.mark.any_spark
+def test_odd_tokens_reach_the_vocabulary_as_they_are(spark):
+    rows = [[""], [None], [], None, [None, None], ["", None, "ÿ þ"], ["a", ""]]
+    model = Word2Vec(inputCol="tokens", minCount=1, maxIter=0).fit(token_table(spark, rows))
+    assert dict(model.getCounts().collect()) == {"": 3, "a": 1, "ÿ þ": 1}
+    latin = spark.sql("select array(cast(X'61e962' as string), 'c') as tokens")
+    with pytest.raises(ValueError, match="not UTF-8"):
+        Word2Vec(inputCol="tokens", minCount=1).fit(latin)
