@@ -20,7 +20,7 @@ use_environment() {
         command -v "${CC:-cc}" >/dev/null ||
             fail "sparkw2v needs a C compiler: sudo apt install build-essential, or xcode-select --install"
         echo "Installing into $venv ..." >&2
-        pip install --quiet --no-compile --disable-pip-version-check \
+        pip install --quiet --disable-pip-version-check \
             --editable ".${extras:+[$extras]}" "${@:2}"
         echo "$extras" >"$stamp"
     fi

@@ -52,7 +52,7 @@ def test_the_job_runs(built, tmp_path, source, python):
         "PYSPARK_PYTHON": str(prefix / "bin" / "python"),
     }
     here = {"env": env, "cwd": tmp_path}
-    succeed("pip", "install", "--no-compile", built.get(source, f"git+{ROOT.as_uri()}"), **here)
+    succeed("pip", "install", built.get(source, f"git+{ROOT.as_uri()}"), **here)
     (tmp_path / "corpus.txt").write_text(SMALL.text())
     shared = prefix / "share" / "sparkw2v"
     succeed(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from sparkw2v import Vectors, Word2Vec
 from sparkw2v.errors import DeviceError, InputError
 from sparkw2v.spark import cards, cluster
+from tests.connect_server import connect_server
 from tests.cuda.test_fits import PLANTED, ROWS
 from tests.helpers import JOB, ROOT, run, token_table
 
@@ -82,3 +84,22 @@ def test_an_executors_task_opens_the_card_that_it_is_given(
         assert PLANTED.recovery(vectors.words, vectors.matrix) > 0.95
     else:
         assert "was given card 7, but sees 2 card(s)" in done.stderr
+
+
+@pytest.mark.full
+def test_tasks_train_on_a_card_under_spark_connect(tmp_path, driver_path, simulated, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(driver_path.parent), prepend=":")
+    (tmp_path / "corpus.txt").write_text(PLANTED.text())
+    with connect_server(tmp_path / "server") as url:
+        program = (
+            "from pyspark.sql import SparkSession; from sparkw2v import Word2Vec\n"
+            f"spark = SparkSession.builder.remote({url!r}).getOrCreate()\n"
+            f"lines = spark.read.text({str(tmp_path / 'corpus.txt')!r})\n"
+            "rows = lines.selectExpr(\"split(value, ' ') tokens\")\n"
+            f"Word2Vec(inputCol='tokens', stepSize=0.05, **{PARAMS}).fit(rows).save('model')"
+        )
+        done = run(sys.executable, "-c", program)
+    assert done.returncode == 0, done.stderr[-3000:]
+    vectors = Vectors.load(tmp_path / "server" / "model")
+    assert PLANTED.recovery(vectors.words, vectors.matrix) > 0.95
+    assert "cardBytes" in (tmp_path / "server" / "model" / "manifest.json").read_text()

@@ -129,3 +129,13 @@ def test_lineage_is_bounded_and_lost_shards_come_back(spark, monkeypatch, sweeps
     )
     assert (np.max(sizes[20:], axis=0) <= np.max(sizes[:20], axis=0)).all()
     assert sizes[19] == sizes[9] < sizes[18]
+
+
+@pytest.mark.any_spark
+def test_transform_takes_a_stream(spark, loaded, tmp_path):
+    table = token_table(spark, HELD_OUT[:5]).coalesce(1)
+    table.write.parquet(str(tmp_path / "rows"))
+    stream = loaded.transform(spark.readStream.schema(table.schema).parquet(str(tmp_path / "rows")))
+    writer = stream.writeStream.format("memory").queryName("mixtures").trigger(availableNow=True)
+    writer.start().awaitTermination()
+    assert spark.table("mixtures").collect() == loaded.transform(table).collect()
