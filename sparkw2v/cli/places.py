@@ -1,7 +1,6 @@
 """Where a command works: in its own process, or on Spark."""
 
 import argparse
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from tempfile import TemporaryDirectory
@@ -64,9 +63,6 @@ def add_place_options(parser: argparse.ArgumentParser) -> None:
 def place_of(arguments: argparse.Namespace) -> Iterator[Place]:
     if (master := option(arguments, "master")) == "none":
         with ExitStack() as cleanup:
-            # pyarrow imports pandas if it can, which takes longer than reading an encoded corpus.
-            if sys.modules.setdefault("pandas", None) is None:  # type: ignore[arg-type]
-                cleanup.callback(sys.modules.pop, "pandas")
             yield _Here(cleanup)
         return
     from sparkw2v.cli.on_spark import on_spark  # other commands start without PySpark
