@@ -4,9 +4,17 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from sparkw2v.formats.evaluation_sets import read_analogies, read_pairs
-from sparkw2v.word2vec.evaluation import Score, analogy_accuracy, similarity_correlation
+from sparkw2v.word2vec.evaluation import (
+    ANALOGY_WORDS,
+    Score,
+    analogy_accuracy,
+    similarity_correlation,
+)
 from sparkw2v.word2vec.model import Embedding
 
 
@@ -35,8 +43,15 @@ class EvaluationSets:
             return []
         words, counts = model.vocabulary.words, model.vocabulary.counts
         order = np.arange(len(words)) if counts is None else np.argsort(-counts, kind="stable")
+        order = order[(np.arange(len(order)) < ANALOGY_WORDS) | self._rated(words)[order]]
         ranked = words.take(order).to_pylist(), model.vectors[order]
         return [
             *((path, "accuracy", analogy_accuracy(*ranked, s)) for path, s in self._analogies),
             *((path, "spearman", similarity_correlation(*ranked, s)) for path, s in self._ratings),
         ]
+
+    def _rated(self, words: pa.Array) -> NDArray[np.bool_]:
+        """Only the rows that a score needs are read, as a sharded model may fit no machine."""
+        rated = [word for _, pairs in self._ratings for pair in pairs for word in pair[:2]]
+        listed = pc.utf8_lower(pa.array(rated, pa.large_string()))
+        return np.asarray(pc.is_in(pc.utf8_lower(words.cast(listed.type)), listed))

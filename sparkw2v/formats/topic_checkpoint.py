@@ -25,7 +25,7 @@ from sparkw2v.formats.topic_folder import (
     write_counts,
     write_model,
 )
-from sparkw2v.native.topics import OPENER, UNSEATED, Counts
+from sparkw2v.native.topic_state import OPENER, UNSEATED, Counts
 from sparkw2v.topics.engine import Engine
 from sparkw2v.topics.fit import Saved
 from sparkw2v.topics.model import Topics

@@ -22,7 +22,7 @@ from sparkw2v.formats.parts import (
     read_parts,
     reading,
 )
-from sparkw2v.native.topics import MAX_LEVELS, Counts, Prior, Priors, Terms
+from sparkw2v.native.topic_state import MAX_LEVELS, Counts, Prior, Priors, Terms
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.topics.counts import Delta, is_legal, with_totals
 from sparkw2v.topics.model import Topics

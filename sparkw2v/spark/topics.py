@@ -11,7 +11,7 @@ from pyspark import RDD, Broadcast, StorageLevel
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.topic_checkpoint import TopicCheckpoint
-from sparkw2v.native.topics import Terms
+from sparkw2v.native.topic_state import Terms
 from sparkw2v.spark import cluster
 from sparkw2v.spark.corpus import SparkCorpus
 from sparkw2v.spark.failures import clean_up, plain_errors

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
-from sparkw2v.native.topics import Counts, Terms, Totals
+from sparkw2v.native.topic_state import Counts, Terms, Totals
 
 
 class Delta(NamedTuple):

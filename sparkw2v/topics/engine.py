@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkw2v.errors import InputError
-from sparkw2v.native.topics import Terms
+from sparkw2v.native.topic_state import Terms
 from sparkw2v.text.corpus import Corpus
 from sparkw2v.text.encoded import Encoded
 from sparkw2v.text.threads import mapped

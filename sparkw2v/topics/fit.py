@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from sparkw2v.native.topics import Counts, Prior, Priors
+from sparkw2v.native.topic_state import Counts, Prior, Priors
 from sparkw2v.text.hashing import stream
 from sparkw2v.topics.counts import Delta, merged, no_counts
 from sparkw2v.topics.deal import Deal

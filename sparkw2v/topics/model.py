@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparkw2v.native.topics import Counts, Documents, Prior, Priors, Terms, infer
+from sparkw2v.native.topic_state import Counts, Documents, Prior, Priors, Terms
+from sparkw2v.native.topics import infer
 from sparkw2v.text.hashing import scrambled, stream
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.topics.counts import customers_of, tables_of

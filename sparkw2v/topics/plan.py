@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkw2v.errors import InputError
-from sparkw2v.native.topics import Pass, Terms
+from sparkw2v.native.topic_state import Terms
+from sparkw2v.native.topics import Pass
 from sparkw2v.text.hashing import stream
 from sparkw2v.topics.settings import TopicSettings
 

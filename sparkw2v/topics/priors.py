@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from sparkw2v.native.topics import Counts, Prior, Priors, Terms, Totals, count_fresh
+from sparkw2v.native.topic_state import Counts, Prior, Priors, Terms, Totals
+from sparkw2v.native.topics import count_fresh
 from sparkw2v.topics.settings import LEAST_STRENGTH, MOST_DISCOUNT, MOST_STRENGTH
 
 _LEAST_DISCOUNT = 1e-4  # below it, the differences of gammaln would be rounding error

@@ -11,17 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from sparkw2v.native.topics import (
-    OPENER,
-    UNSEATED,
-    Counts,
-    Documents,
-    Pass,
-    Priors,
-    Terms,
-    Totals,
-    sweep,
-)
+from sparkw2v.native.topic_state import OPENER, UNSEATED, Counts, Documents, Priors, Terms, Totals
+from sparkw2v.native.topics import Pass, sweep
 from sparkw2v.text.hashing import stream
 from sparkw2v.topics.counts import Delta, summed
 from sparkw2v.topics.deal import Hand

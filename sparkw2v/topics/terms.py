@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkw2v.errors import InputError
-from sparkw2v.native.topics import MAX_LEVELS, Terms
+from sparkw2v.native.topic_state import MAX_LEVELS, Terms
 
 
 def check_backoff(coarser: Mapping[str, str]) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkw2v.errors import InputError
-from sparkw2v.native.topics import Terms
+from sparkw2v.native.topic_state import Terms
 from sparkw2v.text.vocabulary import Census, Vocabulary
 from sparkw2v.topics.settings import TopicSettings
 from sparkw2v.topics.terms import backoff_links, linked_terms
