@@ -86,7 +86,7 @@ def _search_task(
         (rows,), (scores,) = Search(matrix.block(number), cosine).best(
             query[None],
             count,
-            np.array([excluded - start]),
+            np.array([excluded - start], np.int32),
             None if among is None else among - start,
         )
         yield pa.record_batch({"row": rows[rows >= 0] + start, "score": scores[rows >= 0]})

@@ -183,14 +183,20 @@ def test_ngrams_whose_elements_cannot_be_null_and_no_epochs(library, table):
     assert np.any(model.transform(pairs).first()[model.getOutputCol()].toArray())
 
 
-def test_synonyms(fitted):
+def test_synonyms(spark, fitted):
     model, vectors = fitted.model, fitted.vectors
+
+    def nearest(query, count):
+        if spark.version < "4" and type(model) is feature.Word2VecModel:
+            return model.findSynonyms(query, count).collect()  # its array form fails on a vector
+        return model.findSynonymsArray(query, count)
+
     unit = {word: vector / np.linalg.norm(vector) for word, vector in vectors.items()}
     cosines = {word: unit["w5"] @ vector for word, vector in unit.items()}
     ranked = sorted(cosines.values(), reverse=True)
     for query in ("w5", list(vectors["w5"]), vectors["w5"], DenseVector(vectors["w5"])):
         by_word = isinstance(query, str)
-        found = model.findSynonymsArray(query, 4)
+        found = nearest(query, 4)
         assert ("w5" in dict(found)) != by_word
         assert [score for _, score in found] == pytest.approx(ranked[by_word:][:4], abs=1e-5)
         assert dict(found) == pytest.approx({word: cosines[word] for word, _ in found}, abs=1e-5)
@@ -198,7 +204,7 @@ def test_synonyms(fitted):
     assert table.schema == StructType().add("word", "string").add("similarity", DoubleType(), False)
     assert [tuple(row) for row in table.collect()] == model.findSynonymsArray("w5", 4)
     assert len(model.findSynonymsArray("w5", 10**6)) == len(vectors) - 1
-    assert [score for _, score in model.findSynonymsArray([0.0] * 8, 2)] == [0, 0]
+    assert [score for _, score in nearest([0.0] * 8, 2)] == [0, 0]
     with pytest.raises(Exception, match="not in vocabulary"):
         model.findSynonymsArray("unknown", 1)
     with pytest.raises(IllegalArgumentException):
