@@ -16,6 +16,7 @@ from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType, DoubleType, StringType, StructField, StructType
 
 import sparkw2v
+from sparkw2v.spark.versions import is_connect
 from tests.helpers import SMALL_ROWS, token_table
 
 pytestmark = pytest.mark.any_spark
@@ -45,6 +46,11 @@ def fitted(library, table):
     return SimpleNamespace(estimator=estimator, model=model, vectors=vectors)
 
 
+def skip_remote_mllib(library, spark, fault):
+    if library is feature and is_connect(spark):
+        pytest.skip(f"under Spark Connect, MLlib's own {fault}")
+
+
 def named(params):
     return {param.name: value for param, value in params.items()}
 
@@ -60,7 +66,7 @@ def test_every_public_name_and_argument_of_mllib_is_there(name):
                 assert arguments <= inspect.signature(own).parameters.keys(), member
 
 
-def test_defaults_getters_and_setters(library):
+def test_defaults_getters_and_setters(library, spark):
     estimator = library.Word2Vec()
     assert re.fullmatch(r"Word2Vec_[0-9a-f]{12}", estimator.uid)
     assert estimator.getOutputCol() == f"{estimator.uid}__output"
@@ -72,6 +78,7 @@ def test_defaults_getters_and_setters(library):
         assert getattr(estimator, f"set{suffix}")(np.int64(3)) is estimator
         value = getattr(estimator, f"get{suffix}")()
         assert (value, type(value)) == (3, float if name == "stepSize" else int)
+    skip_remote_mllib(library, spark, "clear does nothing")
     estimator.clear(estimator.minCount)
     assert estimator.setParams(windowSize=2.0, inputCol="a").getWindowSize() == 2
     assert (estimator.getMinCount(), estimator.getMaxIter()) == (5, 3)
@@ -183,11 +190,12 @@ def test_ngrams_whose_elements_cannot_be_null_and_no_epochs(library, table):
     assert np.any(model.transform(pairs).first()[model.getOutputCol()].toArray())
 
 
-def test_synonyms(spark, fitted):
+def test_synonyms(library, spark, fitted):
+    skip_remote_mllib(library, spark, "findSynonyms takes no vector")
     model, vectors = fitted.model, fitted.vectors
 
     def nearest(query, count):
-        if spark.version < "4" and type(model) is feature.Word2VecModel:
+        if spark.version < "4" and library is feature:
             return model.findSynonyms(query, count).collect()  # its array form fails on a vector
         return model.findSynonymsArray(query, count)
 
