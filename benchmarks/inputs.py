@@ -87,8 +87,10 @@ def memory(data: Data) -> None:
     def cap() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
 
+    # Arrow's own allocator reserves a gigabyte that it never touches, and this cap would count it.
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     print_header("Copies", "minCount", "Words", "Peak MB, under a cap of 1,000")
-    for copies, min_count in ((1, 5), (20, 100), (20, 5)):
+    for copies, min_count in ((1, 1), (20, 5)):
         line = f"train {f'{data.corpus} ' * copies} --output model --master none {NEGATIVES}"
         run = command(f"{line} --architecture cbow --min-count {min_count}", preexec_fn=cap)
         print_row(copies, min_count, f"{run['words']:,}", run["peak"] // 10**6)

@@ -18,8 +18,9 @@ class DeviceError(Sparkw2vError):
 
 
 class UnknownWordError(Sparkw2vError, KeyError):
-    def __init__(self, word: object) -> None:
+    def __init__(self, word: object, respelt: object = None) -> None:
         super().__init__(word)
+        self._hint = "" if respelt is None else f"; did you mean {respelt!r}?"
 
     def __str__(self) -> str:
-        return f"{self.args[0]!r} not in vocabulary"
+        return f"{self.args[0]!r} not in vocabulary{self._hint}"

@@ -28,12 +28,14 @@ def build_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, parser=command)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments, unknown = build_parser().parse_known_args(argv)
+    if unknown:  # the command's own help is the one that lists its flags
+        arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if isinstance(sys.stdout, io.TextIOWrapper):  # words that the terminal cannot show
         sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
@@ -53,6 +55,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (Sparkw2vError, OSError) as error:
         log.error("sparkw2v: error: %s", " ".join(str(error).splitlines()))
+        return 1
+    except MemoryError:
+        log.error("sparkw2v: error: out of memory; use a smaller model or a larger machine")
         return 1
     finally:
         log.removeHandler(handler)

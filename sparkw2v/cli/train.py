@@ -2,11 +2,12 @@
 
 import argparse
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sparkw2v.cli.options import add_input_options, add_settings, inputs_from, params_from
+from sparkw2v.cli.options import add_input_options, add_settings, flag_of, inputs_from, params_from
 from sparkw2v.cli.places import Place, add_place_options, place_of
 from sparkw2v.cli.report import ReportFile
 from sparkw2v.cli.scoring import EvaluationSets, add_evaluation_options
@@ -81,7 +82,16 @@ def _train_and_save(
         if settings.sharded:
             raise InputError("a sharded model cannot be aligned; drop --align-to")
         check_alignable(settings.vector_size, earlier)
+    folding = encoded.folding if encoded else inputs.folding
+    if given.initial and (before := given.initial.training.get("folding", folding)) != folding:
+        flags = " ".join(map(flag_of, before)) or "neither --lowercase nor --strip-punctuation"
+        warnings.warn(
+            f"the initial model's text was read with {flags}, and this is not, so one word may "
+            "become several",
+            stacklevel=1,
+        )
     model = place.fit(settings, encoded or inputs, given)
+    model.training["folding"] = folding
     try:
         model = aligned(model, earlier) if earlier else model
     except InputError as error:

@@ -62,6 +62,11 @@ class Inputs:
             return [self.events.user, self.events.item, self.events.time]
         return [self.column] if self.column else []
 
+    @property
+    def folding(self) -> list[str]:
+        """The options that change how words are spelt."""
+        return ["lowercase"] * self.lowercase + ["stripPunctuation"] * self.strip_punctuation
+
     def format_of(self, files: Sequence[str]) -> str:
         """As given, or else by the files' names."""
         if not files:

@@ -130,6 +130,11 @@ class EncodedCorpus:
             raise InputError(f"{folder.path} lacks {name}; run sparkw2v encode again")
         self._words: pa.Table | None = None
 
+    @property
+    def folding(self) -> list[str]:
+        lower, strip = (bool(self._reading.get(n)) for n in ("lowercase", "strip_punctuation"))
+        return Inputs((), lowercase=lower, strip_punctuation=strip).folding
+
     def check_reading(self, inputs: Inputs) -> None:
         """Options for reading text are fine if they are those that it was read with."""
         for name, value in _reading(inputs).items():

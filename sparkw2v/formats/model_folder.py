@@ -138,6 +138,8 @@ class StoredModel:
     def __init__(self, folder: Folder) -> None:
         if not folder.exists(MANIFEST):
             cause = f"it has no {MANIFEST}" if folder.exists() else "there is no such folder"
+            if folder.exists("stages"):
+                cause = "it is a Pipeline, whose stages each have a folder in its stages/"
             raise InputError(f"{folder.path} is not a sparkw2v model: {cause}")
         self._folder = folder
         manifest = read_manifest(folder, MANIFEST, _FORMAT, _VERSION)

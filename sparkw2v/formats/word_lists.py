@@ -11,7 +11,7 @@ from sparkw2v.topics.words import ENGLISH, WordLists
 
 
 def read_word_lists(settings: TopicSettings) -> WordLists:
-    stop_words = ENGLISH.split() if settings.stop_words == "english" else []
+    stop_words = ENGLISH.split() if (settings.stop_words or "").lower() == "english" else []
     if settings.stop_words and not stop_words:
         stop_words = [line for _, line in _lines("stopWords", settings.stop_words)]
     return WordLists(stop_words, _backoff(settings.backoff_file) if settings.backoff_file else {})

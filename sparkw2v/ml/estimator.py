@@ -17,7 +17,7 @@ from sparkw2v.formats.vectors import Vectors
 from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.model import Word2VecModel
 from sparkw2v.ml.params import Word2VecParams, find_column, setter
-from sparkw2v.ml.persistence import ParamsWriter
+from sparkw2v.ml.persistence import EstimatorReader, ParamsWriter
 from sparkw2v.spark.corpus import RowsCorpus
 from sparkw2v.spark.fit import fit_on_spark, validation_batches
 from sparkw2v.spark.folder import open_folder
@@ -138,6 +138,10 @@ class Word2Vec(
 
     def write(self) -> MLWriter:
         return ParamsWriter(self)
+
+    @classmethod
+    def read(cls) -> EstimatorReader["Word2Vec"]:
+        return EstimatorReader(cls)
 
     @as_mllib_raises()
     def _fit(self, dataset: DataFrame) -> Word2VecModel:

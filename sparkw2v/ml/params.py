@@ -192,12 +192,14 @@ def find_column(dataset: DataFrame, name: str) -> tuple[Column, DataType]:
     """One of that very name, or else what Spark takes it for, such as a nested field."""
     if name in dataset.columns:
         return sql.col(quoted(name)), dataset.schema[name].dataType
+    missing = InputError(f"the column {name!r} does not exist; the columns are {dataset.columns}")
+    # Spark would log its own failure at length.
+    if not any(column.lower() in name.lower() for column in dataset.columns):
+        raise missing
     try:
         (field,) = dataset.select(name).schema
     except (AnalysisException, ValueError):
-        raise InputError(
-            f"the column {name!r} does not exist; the columns are {dataset.columns}"
-        ) from None
+        raise missing from None
     return sql.col(name), field.dataType
 
 

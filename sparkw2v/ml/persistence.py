@@ -1,17 +1,20 @@
 """Saving as pyspark.ml expects it, by calls that Spark Connect has too."""
 
 import json
+import os
 import time
-from typing import Any
+from typing import Any, TypeVar
 
 from pyspark.ml.param import Params
-from pyspark.ml.util import MLWriter
+from pyspark.ml.util import DefaultParamsReader, MLReadable, MLWriter
 from pyspark.sql import SparkSession
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats import model_folder
 from sparkw2v.formats.folder import Folder, Location
 from sparkw2v.spark.folder import open_folder
+
+Stage = TypeVar("Stage", bound=MLReadable[Any])
 
 
 def saved_params(stage: Params) -> dict[str, Any]:
@@ -37,6 +40,13 @@ class ParamsWriter(MLWriter):
     def _save_content(self, folder: Folder) -> None:
         """An estimator has none; but a model that it replaces must no longer load."""
         folder.remove(model_folder.MANIFEST)
+
+
+class EstimatorReader(DefaultParamsReader[Stage]):
+    def load(self, path: Location) -> Stage:
+        if open_folder(self.sparkSession, path).exists(model_folder.MANIFEST):
+            raise InputError(f"{path} holds a trained model; use {self.cls.__name__}Model.load")
+        return super().load(os.fspath(path))
 
 
 def _metadata(stage: Params, spark: SparkSession) -> bytes:

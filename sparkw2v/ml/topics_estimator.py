@@ -11,7 +11,7 @@ from sparkw2v.errors import InputError
 from sparkw2v.formats.word_lists import read_word_lists
 from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.params import check_new_column, setter, token_column
-from sparkw2v.ml.persistence import ParamsWriter
+from sparkw2v.ml.persistence import EstimatorReader, ParamsWriter
 from sparkw2v.ml.topics_model import PitmanYorTopicsModel
 from sparkw2v.ml.topics_params import TopicParams
 from sparkw2v.spark.corpus import RowsCorpus
@@ -95,6 +95,10 @@ class PitmanYorTopics(
 
     def write(self) -> MLWriter:
         return ParamsWriter(self)
+
+    @classmethod
+    def read(cls) -> EstimatorReader["PitmanYorTopics"]:
+        return EstimatorReader(cls)
 
     @as_mllib_raises()
     def _fit(self, dataset: DataFrame) -> PitmanYorTopicsModel:

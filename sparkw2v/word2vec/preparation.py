@@ -70,7 +70,7 @@ class Prepared:
         if history and not any(record["examples"] for record in history):
             warnings.warn(
                 "no row has two known tokens, so the vectors are untrained; give each row a whole "
-                "sequence, split into tokens",
+                "sequence, split into tokens, or turn events into sessions",
                 stacklevel=2,
             )
         if plan.settings.early_stopping_patience and (best := best_round(history)) is not None:

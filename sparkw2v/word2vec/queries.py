@@ -1,5 +1,6 @@
 """Neighbours of words and of vectors, by either score."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
@@ -74,8 +75,16 @@ class Queries:
     def rows(self, words: Sequence[Any]) -> Ids:
         rows = self._model.vocabulary.rows_of(words)
         if (rows < 0).any():
-            raise UnknownWordError(words[int(rows.argmin())])
+            word = words[int(rows.argmin())]
+            raise UnknownWordError(word, self._respelt(str(word)))
         return rows
+
+    def _respelt(self, word: str) -> Any:
+        """The word in another case or type, if the model has that."""
+        numbers = [int(word)] if re.fullmatch(r"-?\d{1,19}", word) else []
+        spellings = [word, word.lower(), word.capitalize(), *numbers]
+        rows = self._model.vocabulary.rows_of(spellings)
+        return next((s for s, row in zip(spellings, rows, strict=True) if row >= 0), None)
 
     def _search(self, score: str) -> Search:
         if score not in self._searches:

@@ -54,3 +54,17 @@ def test_rated_words_are_found_beyond_those_that_analogies_use(cli, monkeypatch)
     monkeypatch.setattr("sparkw2v.cli.scoring.ANALOGY_WORDS", 2)
     assert cli("evaluate model --similarity pairs.txt --json").out == expected
     assert json.loads(expected)[0]["covered"] == 3
+
+
+def test_going_on_with_other_reading_flags_is_warned_of(cli):
+    assert cli("encode corpus.txt --lowercase --master none --output encoded").code == 0
+    assert cli("train encoded --master none --output first").code == 0
+    again = f"{TRAIN} --initial-model first --output model --overwrite"
+    assert "text was read with --lowercase, and this is not" in cli(again).err
+    assert "warning" not in cli(f"{again} --lowercase").err
+
+
+def test_mistakes_point_the_way(cli):
+    assert "see 'sparkw2v train --help'" in cli(f"{TRAIN} --output model --epochs 3").err
+    assert cli(f"{TRAIN} --output model").code == 0
+    assert "'W1' not in vocabulary; did you mean 'w1'?" in cli("similar model W1").err

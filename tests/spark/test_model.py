@@ -6,7 +6,7 @@ from sparkw2v.errors import InputError
 from sparkw2v.formats import model_folder
 from sparkw2v.formats.folder import ArrowFolder
 from sparkw2v.spark.versions import is_connect
-from tests.helpers import SMALL, SMALL_ROWS, assert_same_bits, fit_here, token_table
+from tests.helpers import SMALL, SMALL_ROWS, assert_same_bits, embedding_of, fit_here, token_table
 
 pytestmark = pytest.mark.any_spark
 
@@ -81,3 +81,11 @@ def test_a_hadoop_file_system_that_pyarrow_does_not_know(spark, model, small, tm
     first, resumed = (estimator.fit(small)._embedding for _ in range(2))
     assert_same_bits(first, resumed)
     assert first.training["rounds"][0] == resumed.training["rounds"][0]
+
+
+def test_a_model_is_not_an_estimator(spark, tmp_path):
+    Word2VecModel(embedding_of({"15": [1, 2]})).save(str(tmp_path / "model"))
+    with pytest.raises(InputError, match=r"use Word2VecModel\.load"):
+        Word2Vec.load(str(tmp_path / "model"))
+    with pytest.raises(KeyError, match="15 not in vocabulary; did you mean '15'"):
+        Word2VecModel.load(str(tmp_path / "model")).findSynonymsArray(15, 1)

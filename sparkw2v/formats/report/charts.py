@@ -82,6 +82,7 @@ def _time(training: Json, rounds: list[Json]) -> Chart:
     traces = [_bars(name, hue, rounds, part.tolist()) for name, hue, part in parts if part.any()]
     layout = _by_round(rounds, {"ticksuffix": " s", "hoverformat": ".3f"}) | {"barmode": "stack"}
     note = f"Kernel time is the replicas' total, divided by the {at_once:,} that ran at once."
+    note = note if at_once > 1 else "Kernel time is the arithmetic of training."
     return Chart("time", "Where the time went", note, traces, layout)
 
 
