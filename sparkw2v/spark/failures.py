@@ -26,7 +26,9 @@ def plain_errors() -> Iterator[None]:
 def raised_by_worker(trace: str) -> Sparkw2vError | None:
     if found := re.search(r"^sparkw2v\.[\w.]+\.(\w+Error): (.*)", trace, re.MULTILINE):
         return _KINDS.get(found[1], Sparkw2vError)(found[2])
-    if found := re.search(r"No module named '(sparkw2v|numpy|pyarrow|threadpoolctl)\b", trace):
+    if found := re.search(
+        r"No module named '(sparkw2v|numpy|pyarrow|scipy|threadpoolctl)\b", trace
+    ):
         return Sparkw2vError(
             f"the executors' Python cannot import {found[1]}; install it there, or ship it with "
             "--archives or --py-files (docs/cluster.md)"

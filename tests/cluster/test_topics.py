@@ -5,6 +5,7 @@ import pytest
 
 from sparkw2v.formats import topic_folder
 from sparkw2v.formats.folder import ArrowFolder
+from tests.cluster.conftest import INSTALLED
 from tests.helpers import run
 from tests.topics.helpers import ROWS, assert_same_topics, fit_topics
 
@@ -15,7 +16,10 @@ PARAMS = {"k": 5, "minCount": 1, "numPartitions": 4, "maxIter": 22}
 def test_a_failed_task_and_a_lost_executor_change_no_bit(submit, bundle, tmp_path):
     (tmp_path / "rows.json").write_text(json.dumps(ROWS))
     job = [Path(__file__).with_name("topics_driver.py"), tmp_path, json.dumps(PARAMS)]
-    done = run(*submit, "--py-files", bundle, *job, cwd=tmp_path)
+    for package in INSTALLED.glob("scipy*"):  # which topics need on the workers
+        (tmp_path / package.name).symlink_to(package)
+    scipy = f"--conf=spark.executorEnv.PYTHONPATH={tmp_path}"
+    done = run(*submit, scipy, "--py-files", bundle, *job, cwd=tmp_path)
     assert done.returncode == 0, done.stderr[-3000:]
     assert (tmp_path / "fail").exists() and (tmp_path / "kill_own_executor").exists()
     assert_same_topics(topic_folder.load(ArrowFolder(tmp_path / "model"))[0], fit_topics(**PARAMS))

@@ -14,7 +14,9 @@ from tests.helpers import run
 def spilled_bytes(size, architecture):
     compiled = compile_kernels(columns_of(size), architecture)
     assert compiled.image.startswith(b"\x7fELF")
-    assert "warning" not in compiled.log
+    assert "warning" not in compiled.log.replace("warning: Architectures prior to", ""), (
+        "of our code"
+    )
     figures = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", compiled.log)
     assert len(figures) == 9, "three for each kernel"
     return sum(map(int, figures))
