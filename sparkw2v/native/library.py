@@ -77,6 +77,7 @@ class ShardStruct(c.Structure):
         ("weights", c.c_void_p),
         *((name, c.c_int64) for name in ("stride", "columns")),
         ("tolerance", c.c_float),
+        ("input_leeway", c.c_float),
         ("threads", c.c_int32),
         ("recent", c.c_void_p),
         ("frames", c.c_uint32),

@@ -1,6 +1,7 @@
 """The kernel of a column shard: plan a frame, score it, and apply the summed scores."""
 
 import ctypes as c
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,6 @@ from sparkw2v.native.training import Objective, text_struct
 TRAILER = 8
 """Floats after a frame's dot products. The first two are the mean square lengths of its inputs
 and of its outputs."""
-
 
 _RECENT_ROWS = 1 << 18
 
@@ -34,9 +34,15 @@ class Shard:
         self._recent = np.zeros((_RECENT_ROWS, 3), np.uint32)
         self._struct = abi.ShardStruct(
             abi.address(weights, np.float32, shape, written=True),
-            *(shape[1], columns, tolerance, threads),
+            *(shape[1], columns, tolerance, _input_leeway(objective), threads),
             self._recent.ctypes.data,
         )
+
+
+def _input_leeway(objective: Objective) -> float:
+    """The nodes on a path point different ways, so the longer it is, the more their lengths
+    overstate an input's curvature. Without this, a tree would damp every word at every use."""
+    return 1 if objective.parents is None else min(max(math.log2(objective.words) / 4, 1), 4)
 
 
 class Frame:

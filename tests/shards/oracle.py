@@ -30,6 +30,8 @@ class ScoredFrame:
         of_inputs, of_outputs = np.maximum(
             np.mean(squares[::MEASURED_TILES] or [(0, 0)], axis=0), LEAST_SQUARE
         )
+        if objective.parents is not None:
+            of_outputs /= np.clip(np.log2(objective.words) / 4, 1, 4)
         is_input = np.arange(len(weights)) < objective.words
         load = usage * np.where(is_input, of_outputs, of_inputs) / tolerance
         self.damped_rows = int((load > 1).sum())

@@ -18,3 +18,13 @@ def test_sixteen_partitions_keep_the_quality_of_one(data_folder):
     assert many["analogy"] >= 0.95 * one["analogy"]
     assert many["wordsim"] >= one["wordsim"] - 0.03
     assert many["norm"] < 2 * one["norm"]
+
+
+@pytest.mark.full
+def test_shards_keep_the_quality_of_one_partition_with_a_tree(data_folder):
+    data, params = Data(data_folder), {**MODES["CBOW, tree"], "maxIter": 3, "numThreads": 1}
+    whole, split = (
+        data.quality(ours.train_here(data.corpus, 2, **params, **more), ranked=True)["analogy"]
+        for more in ({}, {"execution": "sharded", "numPartitions": 2})
+    )
+    assert split >= 0.97 * whole

@@ -233,7 +233,8 @@ w2v_status W2V_PER_ISA(w2v_apply_frame)(const w2v_frame *frame, w2v_shard *shard
     if (frame->learns && shard->threads > 1) add_recent_usage(frame, shard, usage);
 
     const float *trailer = dots + frame->dots;
-    damping by = {shard, usage, shard->tolerance / fmaxf(trailer[1], LEAST_SQUARE),
+    damping by = {shard, usage,
+                  shard->input_leeway * shard->tolerance / fmaxf(trailer[1], LEAST_SQUARE),
                   shard->tolerance / fmaxf(trailer[0], LEAST_SQUARE)};
     if (frame->learns && frame->cbow) apply_cbow(frame, &by, steps, hidden);
     if (frame->learns && !frame->cbow) apply_skipgram(frame, &by, steps);
