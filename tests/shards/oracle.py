@@ -30,10 +30,11 @@ class ScoredFrame:
         of_inputs, of_outputs = np.maximum(
             np.mean(squares[::MEASURED_TILES] or [(0, 0)], axis=0), LEAST_SQUARE
         )
-        if objective.parents is not None:
-            of_outputs /= np.clip(np.log2(objective.words) / 4, 1, 4)
         is_input = np.arange(len(weights)) < objective.words
         load = usage * np.where(is_input, of_outputs, of_inputs) / tolerance
+        if objective.parents is not None:
+            leeway = np.clip(np.log2(objective.words) / 4, 1, 4)
+            load = np.where(is_input, np.minimum(load, (load / leeway) ** 2), load)
         self.damped_rows = int((load > 1).sum())
         self.factors = paces / np.maximum(load, 1)
 

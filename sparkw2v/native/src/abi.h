@@ -130,7 +130,7 @@ typedef struct {
     float *weights; /* [rows][stride] */
     int64_t stride, columns;
     float tolerance;    /* of a row's usage times the mean square length of the rows opposite */
-    float input_leeway; /* input rows tolerate this many times as much */
+    float input_leeway; /* input rows go undamped up to this many times as much */
     int32_t threads;    /* that apply frames at once */
     w2v_recent *recent; /* [W2V_RECENT_ROWS]; needed only with several threads */
     uint32_t frames;    /* applied so far */

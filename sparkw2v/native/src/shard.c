@@ -156,6 +156,12 @@ INLINE float factor(const damping *by, w2v_use use, float limit) {
     return by->usage[use.place] > limit ? limit / by->usage[use.place] : 1;
 }
 
+/* The leeway fades as usage grows past it: a row that is busy in every frame would oscillate. */
+INLINE float input_factor(const damping *by, w2v_use use) {
+    float lenient = factor(by, use, by->shard->input_leeway * by->input_limit);
+    return lenient == 1 ? 1 : fmaxf(lenient * lenient, factor(by, use, by->input_limit));
+}
+
 /* to[i] += factors[i] * steps[i] outputs, and outputs += their factors * steps' from. */
 INLINE void descend(const damping *by, const w2v_frame_tile *tile, int n, float *const *from,
                     float *const *to, const float *factors, int m, const float *steps) {
@@ -188,7 +194,7 @@ static void apply_skipgram(const w2v_frame *frame, const damping *by, const floa
         float *rows[TILE_INPUTS], factors[TILE_INPUTS];
         for (int i = 0; i < m; i++) {
             rows[i] = row_of(by->shard, inputs[i]);
-            factors[i] = factor(by, inputs[i], by->input_limit);
+            factors[i] = input_factor(by, inputs[i]);
         }
         prefetch_rows(frame, by->shard, t + LOOKAHEAD);
         WITH_OUTPUT_COUNT(descend, by, tile, rows, rows, factors, m, steps)
@@ -214,7 +220,7 @@ static void apply_cbow(const w2v_frame *frame, const damping *by, const float *s
         float share = frame->exact_cbow_gradient ? 1 / (float)tile->input_count : 1;
         for (int64_t i = 0; i < tile->input_count; i++) {
             float *row = row_of(shard, inputs[i]);
-            float scale = share * factor(by, inputs[i], by->input_limit);
+            float scale = share * input_factor(by, inputs[i]);
             for (int64_t d = 0; d < shard->columns; d += LANES)
                 store(row + d, load(row + d) + scale * load(correction + d));
         }
@@ -233,8 +239,7 @@ w2v_status W2V_PER_ISA(w2v_apply_frame)(const w2v_frame *frame, w2v_shard *shard
     if (frame->learns && shard->threads > 1) add_recent_usage(frame, shard, usage);
 
     const float *trailer = dots + frame->dots;
-    damping by = {shard, usage,
-                  shard->input_leeway * shard->tolerance / fmaxf(trailer[1], LEAST_SQUARE),
+    damping by = {shard, usage, shard->tolerance / fmaxf(trailer[1], LEAST_SQUARE),
                   shard->tolerance / fmaxf(trailer[0], LEAST_SQUARE)};
     if (frame->learns && frame->cbow) apply_cbow(frame, &by, steps, hidden);
     if (frame->learns && !frame->cbow) apply_skipgram(frame, &by, steps);
