@@ -20,7 +20,6 @@ Trainer = Callable[[], Trained]
 NEGATIVES: dict[str, Any] = MODES["skip-gram, negatives"]
 KERNEL_CASES: list[tuple[str, int, dict[str, Any]]] = [
     *((name, 1, params) for name, params in MODES.items()),
-    ("skip-gram, negatives", 2, NEGATIVES),
     ("skip-gram, negatives, 300 dimensions", 1, {**NEGATIVES, "vectorSize": 300}),
 ]
 
@@ -117,7 +116,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--repeats", type=int, default=1, help="runs of each peer")
-    parser.add_argument("--threads", type=int, nargs="*", default=[], help="more thread counts")
+    parser.add_argument("--threads", type=int, nargs="*", default=[2], help="more thread counts")
     arguments = parser.parse_args()
     data = Data(arguments.data)
     print(describe_machine())

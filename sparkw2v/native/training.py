@@ -47,6 +47,8 @@ class Objective:
     """The words whose input rows must not move."""
     visits: Floats | None = None
     """For each row, the share of the windows that use it. Only a card needs these."""
+    fit_tokens: int = 0
+    """How many a replica reads in the whole fit. A card takes fewer warps for a short one."""
 
     @property
     def rows(self) -> int:

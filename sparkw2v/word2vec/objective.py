@@ -53,6 +53,7 @@ def build_objective(
         noise=noise,
         frozen=frozen,
         visits=visits,
+        fit_tokens=int(counts.sum()) * settings.max_iter // partitions,
     )
 
 

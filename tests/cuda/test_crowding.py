@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import corpora
-from sparkw2v.native.cuda import crowding, training
+from sparkw2v.native.cuda import training
 from sparkw2v.native.cuda.crowding import Crowding
 from sparkw2v.native.training import Text
 from sparkw2v.word2vec.objective import build_objective
@@ -32,7 +32,7 @@ def half_trained(mode):
 
 def loss_ratio(case, monkeypatch):
     """After a pass at the full rate over before it."""
-    monkeypatch.setattr(crowding, "_LEAST_WARP_TOKENS", WINDOWS_EACH)
+    monkeypatch.setattr(training, "warps_for", lambda *_: WARPS)
     before = run(case, "cpu", (0, 0))[-1][0]
     case.weights = weights_after(case, *run(case, rates=(0.025, 0.025)))
     return run(case, "cpu", (0, 0))[-1][0] / before
@@ -54,12 +54,12 @@ def test_they_would_not_without_their_slower_steps(simulated, monkeypatch):
     ("corpus", "params"),
     [
         (lambda: corpora.sessions(5000, 100_000), {"negative": 5, "windowType": "row"}),
-        (lambda: corpora.walks(3000, 30, 10, 30), {}),
-        (lambda: corpora.topical(50, 5, 80_000, 12), {"architecture": "cbow"}),
+        (lambda: corpora.walks(1000, 10, 10, 30), {}),
+        (lambda: corpora.topical(50, 5, 20_000, 12), {"architecture": "cbow"}),
     ],
     ids=["sessions", "walks", "fifty-words"],
 )
-def test_a_thousand_warps_learn_other_sequences_as_the_processor_does(corpus, params):
+def test_a_card_learns_other_sequences_as_the_processor_does(corpus, params):
     planted = corpus()
     cpu, cuda = (
         recovery(

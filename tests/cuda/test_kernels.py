@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from sparkw2v.native.cuda import blocks, crowding, training
+from sparkw2v.native.cuda import blocks, training
 from sparkw2v.native.cuda.crowding import Crowding
 from sparkw2v.native.training import Text
 from tests.cuda import oracle
@@ -29,7 +29,7 @@ def test_crowded_and_frozen_rows_step_as_the_oracle_says(objective, monkeypatch)
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_many_warps_train_each_window_once_and_lose_no_update(objective, monkeypatch):
     """At a tiny rate the order of the steps does not matter, but each of them does."""
-    monkeypatch.setattr(crowding, "_LEAST_WARP_TOKENS", 3)
+    monkeypatch.setattr(training, "warps_for", lambda _, tokens, resident: tokens // 3)
     case, rates = case_of(7, **OBJECTIVES[objective]), (2e-5, 2e-5)
     monkeypatch.setattr(training, "crowding", lambda *_: Crowding(0, 0, 0))
     _, slots, usage, totals = result = run(case, rates=rates)

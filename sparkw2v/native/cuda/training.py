@@ -138,7 +138,7 @@ class CardTrainer:
         self._copying.upload(buffer.card_starts, starts)
         self._copying.record(buffer.arrived)
 
-        warps = warps_for(len(tokens), self._resident)
+        warps = warps_for(objective, len(tokens), self._resident)
         job.tokens, job.starts = buffer.card_tokens, buffer.card_starts
         job.token_count, job.sentences = len(tokens), len(starts) - 1
         first, last = block.texts[0], block.texts[-1]
