@@ -83,15 +83,10 @@ def _train_and_save(
             raise InputError("a sharded model cannot be aligned; drop --align-to")
         check_alignable(settings.vector_size, earlier)
     folding = encoded.folding if encoded else inputs.folding
-    if given.initial and (before := given.initial.training.get("folding", folding)) != folding:
-        flags = " ".join(map(flag_of, before)) or "neither --lowercase nor --strip-punctuation"
-        warnings.warn(
-            f"the initial model's text was read with {flags}, and this is not, so one word may "
-            "become several",
-            stacklevel=1,
-        )
+    if given.initial:
+        _warn_of_other_folding(given.initial, folding)
     model = place.fit(settings, encoded or inputs, given)
-    model.training["folding"] = folding
+    model.training.update(folding)
     try:
         model = aligned(model, earlier) if earlier else model
     except InputError as error:
@@ -99,6 +94,16 @@ def _train_and_save(
     finally:
         place.save(model, output)
     return model
+
+
+def _warn_of_other_folding(initial: Embedding, folding: dict[str, bool]) -> None:
+    for name, now in folding.items():
+        if initial.training.get(name, now) != now:
+            warnings.warn(
+                f"the initial model's text was read {'without' if now else 'with'} "
+                f"{flag_of(name)}, and this is not, so one word may become several",
+                stacklevel=1,
+            )
 
 
 def encoded_input(place: Place, inputs: Inputs) -> EncodedCorpus | None:

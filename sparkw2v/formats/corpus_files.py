@@ -63,9 +63,9 @@ class Inputs:
         return [self.column] if self.column else []
 
     @property
-    def folding(self) -> list[str]:
+    def folding(self) -> dict[str, bool]:
         """The options that change how words are spelt."""
-        return ["lowercase"] * self.lowercase + ["stripPunctuation"] * self.strip_punctuation
+        return {"lowercase": self.lowercase, "stripPunctuation": self.strip_punctuation}
 
     def format_of(self, files: Sequence[str]) -> str:
         """As given, or else by the files' names."""

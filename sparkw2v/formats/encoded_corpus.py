@@ -131,7 +131,7 @@ class EncodedCorpus:
         self._words: pa.Table | None = None
 
     @property
-    def folding(self) -> list[str]:
+    def folding(self) -> dict[str, bool]:
         lower, strip = (bool(self._reading.get(n)) for n in ("lowercase", "strip_punctuation"))
         return Inputs((), lowercase=lower, strip_punctuation=strip).folding
 

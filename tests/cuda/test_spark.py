@@ -83,7 +83,7 @@ def test_an_executors_task_opens_the_card_that_it_is_given(
         vectors = Vectors.load(tmp_path / "model")
         assert PLANTED.recovery(vectors.words, vectors.matrix) > 0.95
     else:
-        assert "was given card 7, but sees 2 card(s)" in done.stderr
+        assert "was given card 7, but sees 2 card(s)" in done.stdout  # spark-submit's is merged
 
 
 @pytest.mark.full
