@@ -49,7 +49,7 @@ def validation(data: Data) -> None:
         ("`local[2]`, default params", "--master local[2]"),
     ):
         line = f"train {data.corpus} --output model {flags} --validation-fraction"
-        runs = [command(f"{line} {fraction}") for fraction in (0, 0.01) * 3]
+        runs = [command(f"{line} {fraction}") for fraction in (0, 0.01) * 2]
         without, with_ = (median(run["seconds"] for run in runs[at::2]) for at in (0, 1))
         spent = [r["validationSeconds"] for r in runs[-1]["rounds"] if r["validationLoss"]]
         shares = (
