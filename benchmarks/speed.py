@@ -92,7 +92,7 @@ def whole_fit(data: Data, text: Path, arguments: argparse.Namespace) -> None:
     tuned = {**NEGATIVES, "maxIter": 3}
     cases: dict[str, tuple[dict[str, Any], dict[str, Trainer]]] = {
         "default params": ({}, {"MLlib": partial(peers.train_mllib, tokens)}),
-        "5 negatives, 3 epochs": (tuned, {"gensim": partial(peers.train_gensim, text, 2, **tuned)}),
+        "5 negatives, 3 epochs": (tuned, {}),  # benchmarks.inputs has gensim's whole run
     }
     print_header("Whole fit", "Trainer", "We are faster by", "Seconds", "Analogy", "WordSim")
     last = {}
