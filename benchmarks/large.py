@@ -47,6 +47,11 @@ def peak_bytes(process: psutil.Process) -> int:
     return 0
 
 
+def largest_worker() -> int:
+    children = psutil.Process().children(recursive=True)
+    return max(peak_bytes(child) for child in children if "python" in child.name())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -65,9 +70,10 @@ def main() -> None:
             lambda given: sessions(clusters, iter(given)), "tokens array<int>"
         )
         started = time.perf_counter()
-        model = Word2Vec(inputCol="tokens", scratchDir=scratch).setParams(**PARAMS).fit(rows)
+        estimator = Word2Vec(inputCol="tokens", scratchDir=scratch).setParams(**PARAMS)
+        largest: list[int] = []  # after each round, as a shard's process may end with its stage
+        model = estimator.setCallback(lambda _: largest.append(largest_worker())).fit(rows)
         fitted = time.perf_counter()
-        workers = [p for p in psutil.Process().children(recursive=True) if "python" in p.name()]
         model.save(f"{scratch}/model")
         training = model._embedding.training
         rounds = sum(record["seconds"] for record in training["rounds"])
@@ -80,7 +86,7 @@ def main() -> None:
         )
         print_row(f"2 x {training['tokens']:,} tokens", *(f"{seconds:.0f}" for seconds in times))
         print_header("Peak GB", "A shard's weights", "The largest worker", "The driver's Python")
-        peaks = weights / 2, max(map(peak_bytes, workers)), peak_bytes(psutil.Process())
+        peaks = weights / 2, max(largest), peak_bytes(psutil.Process())
         print_row("", *(f"{peak / 1e9:.2f}" for peak in peaks))
 
         del model
