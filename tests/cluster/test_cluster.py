@@ -37,6 +37,7 @@ def test_shipping_an_environment_by_archives(submit, bundle, here):
     assert total(load("model"), "tokens") == SMALL.rows.size
 
 
+@pytest.mark.full
 def test_a_killed_driver_resumes_on_a_smaller_cluster(submit, bundle, here):
     flags = f"{FLAGS} --num-partitions 3 --rounds-per-epoch 10 --checkpoint-dir saved"
     job = ["--py-files", bundle, JOB, *flags.split(), "--checkpoint-interval", "2"]
@@ -96,6 +97,7 @@ def after_faults(cluster, submit, bundle, tmp_path_factory):
     return folder
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", ["fail", "kill_worker", "kill_executor", "straggle"])
 def test_a_fault_changes_no_bit(after_faults, fault):
     assert (after_faults / f"{fault}.again").exists(), "the task was never run again"
@@ -104,6 +106,7 @@ def test_a_fault_changes_no_bit(after_faults, fault):
     assert total(model, "tokens") == SMALL.rows.size
 
 
+@pytest.mark.full
 def test_a_late_executor_catches_up(after_faults):
     *rounds, _ = json.loads((after_faults / "files.json").read_text())
     assert rounds[-1]["hosts"] == rounds[11]["hosts"] + 1
@@ -112,6 +115,7 @@ def test_a_late_executor_catches_up(after_faults):
     assert_same_bits(load(after_faults / "late_executor"), expected)
 
 
+@pytest.mark.full
 def test_files_are_released_as_the_fit_goes_on(after_faults):
     *rounds, end = json.loads((after_faults / "files.json").read_text())
     assert len(rounds) == 22

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.cluster.conftest import load, wait_for
 from tests.helpers import JOB, SMALL_ROWS, assert_same_bits
@@ -29,6 +30,7 @@ def listening_shards(folder):
                 yield process, listening
 
 
+@pytest.mark.full
 def test_a_lost_executor_in_mid_epoch_changes_nothing(submit, bundle, cluster, here):
     def checkpointed():
         return [json.loads(path.read_text()) for path in here.glob("scratch/*/shards.json")]
