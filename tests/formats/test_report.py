@@ -103,7 +103,7 @@ def assert_finds_neighbours(page, model, word):
 def test_markup_in_words_and_names_stays_text(show):
     model = replace(imported(MARKUP), params={"checkpointDir": MARKUP[1]})
     title = "</title>" + "".join(MARKUP)
-    page = show(model, title, [(MARKUP[1], "spearman", Score(None, 0, 3))])
+    page = show(model, title, scores=[(MARKUP[1], "spearman", Score(None, 0, 3))])
     assert page.title().startswith(title) and texts(page, "h1") == [title]
     assert texts(page, ".settings dd") == [MARKUP[1]]
     assert texts(page, "#scores td")[:2] == [f"{MARKUP[1]}spearman", "undefined"]
