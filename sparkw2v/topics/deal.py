@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sparkw2v.text.encoded import Encoded
 from sparkw2v.text.hashing import scrambled, stream
+from sparkw2v.text.runs import ranks_within
 
 
 class Hand(NamedTuple):
@@ -53,13 +54,8 @@ class Deal:
             start = stop
 
 
-def places_within(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Each token's place in its document."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-
-
 def _sample(keys: NDArray[np.uint64], lengths: NDArray[np.int64], most: int) -> NDArray[np.int64]:
-    places = places_within(lengths)
+    places = ranks_within(lengths)
     draws = scrambled(np.repeat(keys, lengths) + places.astype(np.uint64))
     shuffled = np.lexsort((draws, np.repeat(np.arange(len(lengths)), lengths)))
     return np.sort(shuffled[places < most])

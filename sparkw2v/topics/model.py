@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sparkw2v.native.topic_state import Counts, Documents, Prior, Priors, Terms
 from sparkw2v.native.topics import infer
 from sparkw2v.text.hashing import scrambled, stream
+from sparkw2v.text.runs import ranks_within
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.topics.counts import customers_of, tables_of
-from sparkw2v.topics.deal import places_within
 from sparkw2v.topics.terms import narrowed
 
 Chances = NDArray[np.float64]
@@ -71,9 +71,7 @@ class Topics:
     ) -> Chances:
         """Each document's topics, from its own tokens and the seed alone. Ids of -1 are skipped."""
         ids, lengths = _chosen(ids, lengths, ids >= 0)
-        marks = scrambled(
-            ids.astype(np.uint64) << np.uint64(32) | places_within(lengths).view("u8")
-        )
+        marks = scrambled(ids.astype(np.uint64) << np.uint64(32) | ranks_within(lengths).view("u8"))
         streams = np.full(len(lengths), stream(seed), np.uint64)
         np.add.at(streams, _owners(lengths), marks)
         needed, terms, tokens = narrowed(self.terms, ids)
@@ -87,7 +85,7 @@ class Topics:
         """The log-likelihood of the known tokens, and their number. Those in odd places are
         predicted from those in even places, and the reverse."""
         ids, lengths = _chosen(ids, lengths, ids >= 0)
-        odd, total = places_within(lengths) % 2 == 1, 0.0
+        odd, total = ranks_within(lengths) % 2 == 1, 0.0
         for hidden in (odd, ~odd):
             mixtures = self.mixtures(*_chosen(ids, lengths, ~hidden), sweeps, seed)
             words, owners = ids[hidden], _owners(lengths)[hidden]
