@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from benchmarks.trained import Trained
-from sparkw2v.formats.corpus_files import Inputs, local_shares
+from sparkw2v.formats.corpus_files import local_shares
 from sparkw2v.formats.folder import ArrowFolder
+from sparkw2v.formats.inputs import Inputs
 from sparkw2v.shards.fit import fit_sharded
 from sparkw2v.shards.local import LocalShards
 from sparkw2v.text.corpus import LocalCorpus

@@ -23,6 +23,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from benchmarks.data import describe_machine, print_header, print_row
 from benchmarks.topic_scores import Chances, Split, perplexity
+from sparkw2v.machine import machine_bytes
 from sparkw2v.spark.corpus import RowsCorpus
 from sparkw2v.spark.topics import fit_topics_on_spark
 from sparkw2v.text.corpus import LocalCorpus
@@ -31,7 +32,6 @@ from sparkw2v.topics.fit import fit
 from sparkw2v.topics.model import Topics
 from sparkw2v.topics.settings import TopicSettings
 from sparkw2v.topics.words import WordLists
-from sparkw2v.word2vec.memory import machine_bytes
 
 K, SWEEPS, SPARK_ITERATIONS, COST_SWEEPS = 50, 200, 100, 40
 SNAPSHOTS = (5, 10, 15, 20, 30, 40, 50, 60, 70, 80, 100, 120, 150, 200)

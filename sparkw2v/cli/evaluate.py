@@ -10,7 +10,8 @@ from sparkw2v.cli.options import add_input_options, inputs_from
 from sparkw2v.cli.scoring import EvaluationSets, add_evaluation_options
 from sparkw2v.cli.sources import add_model_argument, open_model_argument
 from sparkw2v.errors import InputError
-from sparkw2v.formats.corpus_files import Inputs, read_locally
+from sparkw2v.formats.corpus_files import read_locally
+from sparkw2v.formats.inputs import Inputs
 from sparkw2v.word2vec.evaluation import Score
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.queries import SCORES

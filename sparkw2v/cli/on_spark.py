@@ -12,9 +12,9 @@ from pyspark.sql import SparkSession
 from sparkw2v.cli.session import spark_session
 from sparkw2v.errors import Sparkw2vError
 from sparkw2v.formats import encoded_corpus, model_folder
-from sparkw2v.formats.corpus_files import Inputs
 from sparkw2v.formats.encoded_corpus import EncodedCorpus
 from sparkw2v.formats.folder import Folder
+from sparkw2v.formats.inputs import Inputs
 from sparkw2v.spark.corpus import RowsCorpus
 from sparkw2v.spark.encoded_corpus import EncodedOnSpark, write_chunks
 from sparkw2v.spark.failures import plain_errors

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sparkw2v.errors import InputError
-from sparkw2v.formats.corpus_files import FORMATS, Events, Inputs
+from sparkw2v.formats.inputs import FORMATS, Events, Inputs
 from sparkw2v.rules import Declared, Rule, camel_case
 from sparkw2v.text.sessions import DEFAULT_GAP
 from sparkw2v.word2vec.settings import DECLARED

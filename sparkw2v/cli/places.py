@@ -2,30 +2,19 @@
 
 import argparse
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from tempfile import TemporaryDirectory
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 
+from sparkw2v.cli.in_process import InProcess
 from sparkw2v.cli.options import add_run_options, option
-from sparkw2v.formats import encoded_corpus, model_folder
-from sparkw2v.formats.checkpoint import CheckpointFolder
-from sparkw2v.formats.corpus_files import Inputs, local_shares, read_locally
-from sparkw2v.formats.encoded_corpus import EncodedCorpus
-from sparkw2v.formats.folder import ArrowFolder, Folder
-from sparkw2v.formats.parts import as_parquet
-from sparkw2v.native.cuda.card import open_card
-from sparkw2v.shards.fit import fit_sharded
-from sparkw2v.shards.local import LocalShards
-from sparkw2v.text.corpus import LocalCorpus
-from sparkw2v.text.threads import mapped, usable_cores
-from sparkw2v.text.vocabulary import Vocabulary
+from sparkw2v.errors import InputError
+from sparkw2v.formats.encoded_corpus import EncodedCorpus, holds_encoded_corpus
+from sparkw2v.formats.folder import Folder
+from sparkw2v.formats.inputs import Inputs
 from sparkw2v.topics.settings import TopicSettings
-from sparkw2v.word2vec.fit import fit
 from sparkw2v.word2vec.given import Given
-from sparkw2v.word2vec.local import LocalEngine
-from sparkw2v.word2vec.memory import machine_bytes
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.settings import Settings
 
@@ -63,7 +52,7 @@ def add_place_options(parser: argparse.ArgumentParser) -> None:
 def place_of(arguments: argparse.Namespace) -> Iterator[Place]:
     if (master := option(arguments, "master")) == "none":
         with ExitStack() as cleanup:
-            yield _Here(cleanup)
+            yield InProcess(cleanup)
         return
     from sparkw2v.cli.on_spark import on_spark  # other commands start without PySpark
 
@@ -71,60 +60,13 @@ def place_of(arguments: argparse.Namespace) -> Iterator[Place]:
         yield place
 
 
-class _Here:
-    def __init__(self, cleanup: ExitStack) -> None:
-        self._cleanup = cleanup
-
-    def folder(self, path: str) -> Folder:
-        return ArrowFolder(path)
-
-    def validation_batches(self, inputs: Inputs) -> Iterator[pa.Array]:
-        return read_locally(inputs)
-
-    def fit(self, settings: Settings, corpus: Inputs | EncodedCorpus, given: Given) -> Embedding:
-        source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
-        if settings.sharded:
-            scratch = TemporaryDirectory(dir=settings.scratch_dir)
-            path = settings.checkpoint_dir or self._cleanup.enter_context(scratch)
-            with closing(LocalShards(source)) as shards:
-                return fit_sharded(settings, shards, ArrowFolder(path), True, given)
-        if settings.on_card:
-            open_card(0)  # says what is missing before the corpus is read
-        checkpoint = None
-        if settings.checkpoint_dir:
-            checkpoint = CheckpointFolder(ArrowFolder(settings.checkpoint_dir), settings)
-        with closing(LocalEngine(source)) as engine:
-            return fit(settings, engine, checkpoint, True, given)
-
-    def fit_topics(
-        self, settings: TopicSettings, corpus: Inputs | EncodedCorpus, lists: "WordLists"
-    ) -> "Topics":
-        from sparkw2v.formats.topic_checkpoint import TopicCheckpoint
-        from sparkw2v.topics.engine import LocalTopicEngine
-        from sparkw2v.topics.fit import fit as fit_topics
-
-        checkpoint = None
-        if settings.checkpoint_dir:
-            checkpoint = TopicCheckpoint(ArrowFolder(settings.checkpoint_dir), settings)
-        source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
-        with closing(source):
-            engine = LocalTopicEngine(source, usable_cores(), machine_bytes())
-            return fit_topics(settings, engine, lists, checkpoint, bar=True)
-
-    def save(self, model: Embedding, output: Folder) -> None:
-        model_folder.save(model, output)
-
-    def encode(
-        self, settings: Settings, inputs: Inputs, output: Folder, origin: dict[str, Any]
-    ) -> None:
-        with closing(LocalCorpus(local_shares(inputs))) as corpus:
-            census = corpus.count(usable_cores())
-            vocabulary = Vocabulary.select(census, settings.min_count, settings.max_vocab_size)
-
-            def stored(encode: Any) -> pa.Buffer:
-                return as_parquet(pa.table(encoded_corpus.as_record(encode())))
-
-            with encoded_corpus.writing(output, vocabulary, census, origin) as chunks:
-                files = mapped(stored, corpus.encoders(vocabulary), usable_cores())
-                for number, file in enumerate(files):
-                    output.write(f"{chunks}/{number:09d}.parquet", file)
+def encoded_input(place: Place, inputs: Inputs) -> EncodedCorpus | None:
+    folders = [place.folder(path) for path in inputs.paths]
+    encoded = [folder for folder in folders if holds_encoded_corpus(folder)]
+    if not encoded:
+        return None
+    if len(folders) > 1:
+        raise InputError(f"{encoded[0].path} is an encoded corpus, and must be the only INPUT")
+    corpus = EncodedCorpus(encoded[0])
+    corpus.check_reading(inputs)
+    return corpus

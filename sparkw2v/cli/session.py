@@ -12,7 +12,7 @@ from typing import IO
 from pyspark.sql import SparkSession
 
 from sparkw2v.errors import Sparkw2vError
-from sparkw2v.word2vec.memory import machine_bytes
+from sparkw2v.machine import machine_bytes
 
 
 @contextmanager

@@ -2,10 +2,10 @@
 
 import argparse
 import json
-import re
 
 from sparkw2v.cli.sources import add_model_argument, open_model_argument
 from sparkw2v.formats.vectors import Vectors
+from sparkw2v.text.lines import as_id
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +18,7 @@ def run(arguments: argparse.Namespace) -> None:
     vectors = Vectors(open_model_argument(arguments, vectors_only=True))
     found = {}
     for word in arguments.words:
-        is_id = word not in vectors and re.fullmatch(r"-?\d{1,19}", word)
-        found[word] = vectors.most_similar(int(word) if is_id else word, arguments.top)
+        found[word] = vectors.most_similar(word if word in vectors else as_id(word), arguments.top)
     if arguments.json:
         listed = {
             word: [{"word": other, "similarity": cosine} for other, cosine in neighbours]

@@ -5,9 +5,8 @@ import json
 from typing import TYPE_CHECKING
 
 from sparkw2v.cli.options import add_input_options, add_settings, inputs_from, params_from
-from sparkw2v.cli.places import add_place_options, place_of
+from sparkw2v.cli.places import add_place_options, encoded_input, place_of
 from sparkw2v.cli.report import ReportFile
-from sparkw2v.cli.train import encoded_input
 from sparkw2v.formats import model_folder
 from sparkw2v.topics.settings import DECLARED, TopicSettings
 

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from sparkw2v.cli.options import add_input_options, add_settings, flag_of, inputs_from, params_from
-from sparkw2v.cli.places import Place, add_place_options, place_of
+from sparkw2v.cli.places import Place, add_place_options, encoded_input, place_of
 from sparkw2v.cli.report import ReportFile
 from sparkw2v.cli.scoring import EvaluationSets, add_evaluation_options
 from sparkw2v.errors import InputError
 from sparkw2v.formats import model_folder
-from sparkw2v.formats.corpus_files import Inputs
-from sparkw2v.formats.encoded_corpus import EncodedCorpus, holds_encoded_corpus
-from sparkw2v.formats.evaluation_sets import read_words
 from sparkw2v.formats.folder import ArrowFolder
 from sparkw2v.formats.given import load_either, settings_and_given
+from sparkw2v.formats.inputs import Inputs
+from sparkw2v.formats.line_files import read_words
 from sparkw2v.word2vec.alignment import aligned, check_alignable
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.model import Embedding
@@ -104,18 +103,6 @@ def _warn_of_other_folding(initial: Embedding, folding: dict[str, bool]) -> None
                 f"{flag_of(name)}, and this is not, so one word may become several",
                 stacklevel=1,
             )
-
-
-def encoded_input(place: Place, inputs: Inputs) -> EncodedCorpus | None:
-    folders = [place.folder(path) for path in inputs.paths]
-    encoded = [folder for folder in folders if holds_encoded_corpus(folder)]
-    if not encoded:
-        return None
-    if len(folders) > 1:
-        raise InputError(f"{encoded[0].path} is an encoded corpus, and must be the only INPUT")
-    corpus = EncodedCorpus(encoded[0])
-    corpus.check_reading(inputs)
-    return corpus
 
 
 def _given(

@@ -4,17 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from sparkw2v.errors import InputError
+from sparkw2v.formats.checkpointing import MANIFEST, SavePolicy, made_otherwise
 from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.parts import new_generation, read_manifest, read_matrix, reading
 from sparkw2v.native.matrices import Floats
 from sparkw2v.rules import camel_case
-from sparkw2v.word2vec.history import SavePolicy
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.rounds import State
 from sparkw2v.word2vec.settings import Settings
 
-_MANIFEST = "checkpoint.json"
 _FORMAT, _VERSION = "sparkw2v word2vec checkpoint", 1
 _PLAN_FIELDS = (
     *("words", "tokens", "input_tokens", "partitions", "threads"),
@@ -33,21 +31,21 @@ class CheckpointFolder:
         self._folder, self._settings = folder, settings
         self._saves = SavePolicy(settings.checkpoint_interval)
         self._manifest: dict[str, Any] = {}
-        if not folder.exists(_MANIFEST):
+        if not folder.exists(MANIFEST):
             return
-        self._manifest = read_manifest(folder, _MANIFEST, _FORMAT, _VERSION)
-        with reading(folder, _MANIFEST):
+        self._manifest = read_manifest(folder, MANIFEST, _FORMAT, _VERSION)
+        with reading(folder, MANIFEST):
             stored = _deciding_params(Settings.from_params(self._manifest["params"]))
         for name, value in _deciding_params(settings).items():
             if stored[name] != value:
-                raise self._refusal(f"with {name} = {stored[name]!r}, not {value!r}")
+                raise made_otherwise(self._folder, f"with {name} = {stored[name]!r}, not {value!r}")
 
     def stored_plan(self, fingerprint: str) -> Plan | None:
         if not self._manifest:
             return None
-        with reading(self._folder, _MANIFEST):
+        with reading(self._folder, MANIFEST):
             if self._manifest["fingerprint"] != fingerprint:
-                raise self._refusal("from other data, or by the other engine")
+                raise made_otherwise(self._folder, "from other data, or by the other engine")
             stored = self._manifest["plan"]
             return Plan(self._settings, *(int(stored[camel_case(name)]) for name in _PLAN_FIELDS))
 
@@ -61,11 +59,11 @@ class CheckpointFolder:
             "weights": [],
             "rounds": [],
         }
-        with new_generation(self._folder, "round", _MANIFEST, self._manifest):
+        with new_generation(self._folder, "round", MANIFEST, self._manifest):
             pass
 
     def restore(self, state: State) -> None:
-        with reading(self._folder, _MANIFEST):
+        with reading(self._folder, MANIFEST):
             state.history = list(self._manifest["rounds"])
             if state.history:
                 read_matrix(self._folder, self._manifest["weights"], self._unpadded(state.weights))
@@ -80,7 +78,7 @@ class CheckpointFolder:
 
     def _save(self, state: State) -> None:
         manifest = {**self._manifest, "rounds": state.history}
-        with new_generation(self._folder, "round", _MANIFEST, manifest) as parts:
+        with new_generation(self._folder, "round", MANIFEST, manifest) as parts:
             manifest["weights"] = parts.write_matrix("weights", self._unpadded(state.weights))
             if state.best_weights is not None:
                 best = self._unpadded(state.best_weights)
@@ -88,12 +86,6 @@ class CheckpointFolder:
 
     def _unpadded(self, weights: Floats) -> Floats:
         return weights[:, : self._settings.vector_size]
-
-    def _refusal(self, difference: str) -> InputError:
-        return InputError(
-            f"the checkpoint in {self._folder.path} was made {difference}; delete it, or choose "
-            "another checkpointDir"
-        )
 
 
 def _deciding_params(settings: Settings) -> dict[str, Any]:

@@ -1,10 +1,9 @@
-"""The input files of the command line, and how they are read without Spark."""
+"""Reads the input files without Spark."""
 
 import glob
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -15,95 +14,16 @@ from pyarrow import csv, fs
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.folder import filesystem_of
-from sparkw2v.text.lines import integer_lists, not_utf8, token_lists, without_punctuation
-from sparkw2v.text.sessions import DEFAULT_GAP, split_at_gaps, tidy_events
+from sparkw2v.formats.inputs import COMPRESSED, Inputs
+from sparkw2v.text.lines import not_utf8
+from sparkw2v.text.sessions import split_at_gaps
 
-FORMATS = ("text", "parquet", "json", "csv")
-_BY_SUFFIX = {
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
-    **dict.fromkeys((".csv", ".tsv"), "csv"),
-    ".parquet": "parquet",
-}
 _HINTS = {
     "csv": " (it needs one header row; see also --delimiter)",
     "json": " (it needs one object a line)",
 }
-_COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
 _TEXT_BLOCK, _TABLE_BLOCK = 1 << 20, 16 << 20
 _SHARE_BYTES = 16 << 20
-
-
-@dataclass(frozen=True)
-class Events:
-    """The columns of a table of events, and the seconds of silence that end a session."""
-
-    user: str
-    item: str
-    time: str
-    gap: float = DEFAULT_GAP
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """All that decides which rows of tokens the files give."""
-
-    paths: Sequence[str]
-    format: str | None = None
-    column: str | None = None
-    delimiter: str | None = None
-    lowercase: bool = False
-    integers: bool = False
-    events: Events | None = None
-    strip_punctuation: bool = False
-
-    @property
-    def columns(self) -> list[str]:
-        if self.events:
-            return [self.events.user, self.events.item, self.events.time]
-        return [self.column] if self.column else []
-
-    @property
-    def folding(self) -> dict[str, bool]:
-        """The options that change how words are spelt."""
-        return {"lowercase": self.lowercase, "stripPunctuation": self.strip_punctuation}
-
-    def format_of(self, files: Sequence[str]) -> str:
-        """As given, or else by the files' names."""
-        if not files:
-            raise InputError(f"the corpus is empty: no files in {', '.join(self.paths)}")
-        named = {_BY_SUFFIX.get(_suffix(file), "text") for file in files}
-        if not self.format and len(named) > 1:
-            raise InputError(f"the input mixes {' and '.join(sorted(named))} files; give one kind")
-        found = self.format or named.pop()
-        if found == "text" and self.columns:
-            flags = "--user-col, --item-col and --time-col" if self.events else "--input-col"
-            raise InputError(f"plain text has no columns; drop {flags}, or set --format")
-        if found != "text" and not self.columns:
-            raise InputError(
-                f"{found} input needs --input-col, or --user-col, --item-col and --time-col; "
-                "to read lines, set --format text"
-            )
-        return found
-
-    def delimiter_of(self, files: Sequence[str]) -> str:
-        return self.delimiter or ("\t" if _suffix(files[0]) == ".tsv" else ",")
-
-    def check_columns(self, present: Sequence[str]) -> None:
-        for column in self.columns:
-            if list(present).count(column) != 1:
-                hint = "; is --delimiter right?" if len(present) == 1 else ""
-                raise InputError(
-                    f"the input has no single column {column!r}; "
-                    f"its columns are {str(list(present))[:500]}{hint}"
-                )
-
-    def converted(self, batch: pa.RecordBatch, kind: str) -> pa.RecordBatch:
-        """A batch of `columns` as tidy events, or with token lists in its first column."""
-        if self.events:
-            return tidy_events(batch, kind == "csv", self.lowercase, self.integers)
-        rows = without_punctuation(batch.column(0)) if self.strip_punctuation else batch.column(0)
-        rows = token_lists(rows, self.lowercase)
-        return batch.set_column(0, "tokens", integer_lists(rows) if self.integers else rows)
 
 
 def read_locally(inputs: Inputs) -> Iterator[pa.Array]:
@@ -145,7 +65,7 @@ def _shares(inputs: Inputs) -> Iterator[Iterator[pa.RecordBatch]]:
         name = file.path
         if kind != "text":
             readers = [_read_table(filesystem, name, kind, inputs, inputs.delimiter_of(names))]
-        elif name.lower().endswith(_COMPRESSED) or (file.size or 0) <= _SHARE_BYTES:
+        elif name.lower().endswith(COMPRESSED) or (file.size or 0) <= _SHARE_BYTES:
             readers = [_read_lines(partial(filesystem.open_input_stream, name))]
         else:
             starts = range(0, file.size, _SHARE_BYTES)
@@ -252,8 +172,3 @@ def _as_spark_reads(held: pa.DataType, kind: str) -> pa.DataType:
     if pa.types.is_null(held) or (kind == "json" and pa.types.is_timestamp(held)):
         return pa.string()
     return held.value_type if pa.types.is_dictionary(held) else held
-
-
-def _suffix(file: str) -> str:
-    suffixes = [s for s in PurePosixPath(file.lower()).suffixes if s not in _COMPRESSED]
-    return suffixes[-1] if suffixes else ""

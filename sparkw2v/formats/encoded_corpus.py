@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.checks import integer_column, positive, typed, word_column
-from sparkw2v.formats.corpus_files import Inputs, describe_files
+from sparkw2v.formats.corpus_files import describe_files
 from sparkw2v.formats.folder import Folder
+from sparkw2v.formats.inputs import Inputs
 from sparkw2v.formats.parts import (
     check_parts,
     new_generation,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sparkw2v.errors import InputError
+from sparkw2v.formats.line_files import numbered_lines
 
 _COLUMN_NAME = re.compile(r"[A-Za-z()][A-Za-z ()_-]{2,}\d*")
 
@@ -39,12 +40,6 @@ def read_pairs(path: Path) -> list[tuple[str, str, float]]:
     return pairs
 
 
-def read_words(path: Path, integers: bool) -> list[str | int]:
-    """One a line."""
-    words = (line.strip() for line in read_text(path).split("\n"))
-    return [int(w) if integers and re.fullmatch(r"-?\d{1,19}", w) else w for w in words if w]
-
-
 def _number(text: str) -> float | None:
     try:
         return float(text)
@@ -52,17 +47,5 @@ def _number(text: str) -> float | None:
         return None
 
 
-def read_text(path: Path) -> str:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text") from None
-    if not text.strip():
-        raise InputError(f"{path} is empty")
-    return text
-
-
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
-        if line and not line.startswith("#"):
-            yield number, line
+    return ((number, line) for number, line in numbered_lines(path) if not line.startswith("#"))

@@ -32,11 +32,11 @@ from sparkw2v.formats.parts import (
     stacked,
     write_here,
 )
+from sparkw2v.machine import machine_bytes
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.tables import MAX_WORDS, NO_PARENT, is_tree
 from sparkw2v.text.vocabulary import Vocabulary
 from sparkw2v.word2vec.blocks import FetchedMatrix, Matrix
-from sparkw2v.word2vec.memory import machine_bytes
 from sparkw2v.word2vec.model import Embedding
 
 MANIFEST = "manifest.json"

@@ -1,6 +1,5 @@
 """A topic model after some sweep, with every token's label. docs/formats.md describes it."""
 
-import time
 from operator import attrgetter
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sparkw2v.errors import InputError
+from sparkw2v.formats.checkpointing import MANIFEST, SavePolicy, made_otherwise
 from sparkw2v.formats.folder import Folder
 from sparkw2v.formats.parts import (
     Generation,
@@ -31,9 +30,7 @@ from sparkw2v.topics.fit import Saved
 from sparkw2v.topics.model import Topics
 from sparkw2v.topics.settings import TopicSettings
 
-_MANIFEST = "checkpoint.json"
 _FORMAT, _VERSION = "sparkw2v topics checkpoint", 1
-_TIME_PER_SAVE = 10
 # What the two files hold is in the fingerprint.
 _FREE = (
     "checkpointDir",
@@ -50,21 +47,23 @@ class TopicCheckpoint:
 
     def __init__(self, folder: Folder, settings: TopicSettings) -> None:
         self._folder, self._settings = folder, settings
-        self._due = 0.0
+        self._saves = SavePolicy(settings.checkpoint_interval)
         self._fingerprint: int | None = None
 
     def restore(self) -> Saved | None:
-        if not self._folder.exists(_MANIFEST):
+        if not self._folder.exists(MANIFEST):
             return None
-        manifest = read_manifest(self._folder, _MANIFEST, _FORMAT, _VERSION)
-        with reading(self._folder, _MANIFEST):
+        manifest = read_manifest(self._folder, MANIFEST, _FORMAT, _VERSION)
+        with reading(self._folder, MANIFEST):
             stored = stored_settings(manifest["params"]).to_params()
             for name, value in self._settings.to_params().items():
                 if name not in _FREE and stored[name] != value:
-                    raise self._refusal(f"with {name} = {stored[name]!r}, not {value!r}")
+                    raise made_otherwise(
+                        self._folder, f"with {name} = {stored[name]!r}, not {value!r}"
+                    )
             model = read_model(self._folder, manifest)
             if (done := len(model.training["sweeps"])) > self._settings.max_iter:
-                raise self._refusal(f"after sweep {done}, which is past maxIter")
+                raise made_otherwise(self._folder, f"after sweep {done}, which is past maxIter")
             self._fingerprint = int(manifest["fingerprint"], 16)
             summed = None
             if manifest["summed"] and stored["maxIter"] == self._settings.max_iter:
@@ -73,23 +72,23 @@ class TopicCheckpoint:
 
     def check(self, fingerprint: int) -> None:
         if self._fingerprint not in (None, fingerprint):
-            raise self._refusal("from other documents, stop words or back-off")
+            raise made_otherwise(self._folder, "from other documents, stop words or back-off")
         self._fingerprint = fingerprint
 
     def after_sweep(self, model: Topics, summed: Counts | None, engine: Engine) -> None:
-        started, interval = time.monotonic(), self._settings.checkpoint_interval
         done = len(model.training["sweeps"])
-        early = done % interval if interval else started < self._due
-        if early and done < self._settings.max_iter:
-            return
+        if self._saves.is_due(done) or done >= self._settings.max_iter:
+            with self._saves.saving():
+                self._save(model, summed, engine)
+
+    def _save(self, model: Topics, summed: Counts | None, engine: Engine) -> None:
         manifest: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
-        with new_generation(self._folder, "sweep", _MANIFEST, manifest) as parts:
+        with new_generation(self._folder, "sweep", MANIFEST, manifest) as parts:
             manifest |= write_model(model, parts)
             manifest["summed"] = summed and write_counts(summed, parts, "summed_")
             manifest["fingerprint"] = f"{self._fingerprint:x}"
             every = enumerate(engine.each_shard(attrgetter("labels")))
             manifest["labels"] = [_write_labels(parts, *numbered) for numbered in every]
-        self._due = started + _TIME_PER_SAVE * (time.monotonic() - started)
 
     def _read_labels(self, parts: Parts) -> NDArray[np.uint16]:
         def convert(table: pa.Table) -> NDArray[np.uint16]:
@@ -99,12 +98,6 @@ class TopicCheckpoint:
             return labels
 
         return np.concatenate([np.empty(0, np.uint16), *read_parts(self._folder, parts, convert)])
-
-    def _refusal(self, difference: str) -> InputError:
-        return InputError(
-            f"the checkpoint in {self._folder.path} was made {difference}; delete it, or choose "
-            "another checkpointDir"
-        )
 
 
 def _write_labels(parts: Generation, partition: int, labels: NDArray[np.uint16]) -> Parts:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.checks import shown
-from sparkw2v.formats.evaluation_sets import read_text
+from sparkw2v.formats.line_files import numbered_lines
 from sparkw2v.topics.settings import TopicSettings
 from sparkw2v.topics.terms import check_backoff
 from sparkw2v.topics.words import ENGLISH, WordLists
@@ -41,7 +41,6 @@ def _backoff(path: str) -> dict[str, str]:
 
 def _lines(name: str, path: str) -> list[tuple[int, str]]:
     try:
-        lines = read_text(Path(path)).split("\n")
+        return numbered_lines(Path(path))
     except OSError as error:
         raise InputError(f"cannot read the {name} file {path}: {error.strerror}") from None
-    return [(number, line) for number, line in enumerate(map(str.strip, lines), 1) if line]

@@ -14,10 +14,15 @@ from pyspark.sql.types import BooleanType
 from sparkw2v.errors import InputError
 from sparkw2v.formats.given import settings_and_given
 from sparkw2v.formats.vectors import Vectors
+from sparkw2v.ml.columns import (
+    check_batch,
+    find_column,
+)
 from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.model import Word2VecModel
-from sparkw2v.ml.params import Word2VecParams, find_column, setter
+from sparkw2v.ml.params import set_keywords, setter
 from sparkw2v.ml.persistence import EstimatorReader, ParamsWriter
+from sparkw2v.ml.word2vec_params import Word2VecParams
 from sparkw2v.spark.corpus import RowsCorpus
 from sparkw2v.spark.fit import fit_on_spark, validation_batches
 from sparkw2v.spark.folder import open_folder
@@ -89,10 +94,7 @@ class Word2Vec(
 
     def setParams(self, **params: Any) -> Self:
         """Takes the constructor's keywords."""
-        for name in params:
-            if name not in {param.name for param in self.params}:
-                raise TypeError(f"setParams() got an unexpected keyword argument {name!r}")
-        return self._set(**params)
+        return set_keywords(self, params)
 
     setVectorSize = setter(Word2VecParams.vectorSize)
     setMinCount = setter(Word2VecParams.minCount)
@@ -145,8 +147,7 @@ class Word2Vec(
 
     @as_mllib_raises()
     def _fit(self, dataset: DataFrame) -> Word2VecModel:
-        if dataset.isStreaming:
-            raise InputError("fit needs a batch DataFrame; only transform takes a stream")
+        check_batch(dataset)
         self._known_only()
         rows = dataset.select(self._token_column(dataset)[0].alias("tokens"))
         settings, given = self._settings_and_given(dataset)

@@ -15,10 +15,15 @@ from sparkw2v.formats.exchange.exporting import export
 from sparkw2v.formats.folder import Folder, Location
 from sparkw2v.formats.given import load_either
 from sparkw2v.formats.vectors import Vectors
+from sparkw2v.ml.columns import (
+    check_new_column,
+    check_token_kind,
+    find_column,
+)
 from sparkw2v.ml.errors import as_mllib_raises
-from sparkw2v.ml.params import Word2VecParams, check_new_column, find_column
-from sparkw2v.ml.persistence import ParamsWriter, saved_params
+from sparkw2v.ml.persistence import ParamsWriter, restore_params, saved_params
 from sparkw2v.ml.summary import TrainingSummary
+from sparkw2v.ml.word2vec_params import Word2VecParams
 from sparkw2v.spark.collecting import embedding_from
 from sparkw2v.spark.folder import open_folder
 from sparkw2v.spark.inputs import quoted
@@ -164,12 +169,7 @@ class Word2VecModel(Model, Word2VecParams, MLReadable["Word2VecModel"], MLWritab
     @as_mllib_raises()
     def _transform(self, dataset: DataFrame) -> DataFrame:
         tokens, kind = self._token_column(dataset)
-        name, given = self.getInputCol(), kind.simpleString()
-        if ("string" in given) != self._embedding.vocabulary.is_text:
-            raise InputError(
-                f"column {name!r} is {given}, but the model's words are of type "
-                f"{self._served.word_type}; cast the column"
-            )
+        check_token_kind(self, kind, self._embedding.vocabulary)
         size = {"ml_attr": {"num_attrs": self._embedding.vectors.shape[1]}}
         asked = self._served, tokens, self._known_only()
         if self._embedding.in_storage:
@@ -221,7 +221,4 @@ class _Reader(MLReader[Word2VecModel]):
         model = Word2VecModel(embedding)
         if not saved:  # from the command line
             return model._with_trained_params()
-        try:
-            return model._resetUid(saved["uid"])._set(**saved["paramMap"])
-        except (AttributeError, TypeError) as error:
-            raise InputError(f"cannot read the params in {path}: {error}") from None
+        return restore_params(model, saved, path)

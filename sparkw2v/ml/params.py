@@ -1,21 +1,12 @@
-"""The settings as Spark Params."""
+"""Turns settings into Spark Params, with their getters and setters."""
 
 import os
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, TypeVar
 
-from pyspark.errors import AnalysisException
 from pyspark.ml.param import Param, Params, TypeConverters
-from pyspark.ml.param.shared import HasInputCol, HasOutputCol
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as sql
-from pyspark.sql.types import DataType
 
-from sparkw2v.errors import InputError
 from sparkw2v.rules import Rule
-from sparkw2v.spark.inputs import holds_tokens, quoted
-from sparkw2v.word2vec.settings import DECLARED
 
 Owner = TypeVar("Owner", bound=Params)
 
@@ -23,21 +14,12 @@ _CONVERTERS: dict[type, Callable[[Any], Any]] = {
     int: TypeConverters.toInt,
     float: TypeConverters.toFloat,
     bool: TypeConverters.toBoolean,
-    str: lambda value: TypeConverters.toString(_path_as_text(value)),
+    str: lambda value: TypeConverters.toString(path_as_text(value)),
 }
 
 
-def _path_as_text(value: Any) -> Any:
+def path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _to_words(words: Any) -> list[Any]:
-    listed = TypeConverters.toList(words)
-    return [int(w) if isinstance(w, Integral) else TypeConverters.toString(w) for w in listed]
-
-
-def _param(name: str) -> Param[Any]:
-    return declared_param(name, DECLARED[name].rule)
 
 
 def declared_param(name: str, rule: Rule) -> Param[Any]:
@@ -60,149 +42,8 @@ def setter(param: Param[Any]) -> Callable[[Owner, Any], Owner]:
     return set_value
 
 
-class Word2VecParams(HasInputCol, HasOutputCol):
-    vectorSize = _param("vectorSize")
-    minCount = _param("minCount")
-    numPartitions = _param("numPartitions")
-    stepSize = _param("stepSize")
-    maxIter = _param("maxIter")
-    windowSize = _param("windowSize")
-    maxSentenceLength = _param("maxSentenceLength")
-    seed = _param("seed")
-    architecture = _param("architecture")
-    negative = _param("negative")
-    hs = _param("hs")
-    sample = _param("sample")
-    negativeExponent = _param("negativeExponent")
-    maxVocabSize = _param("maxVocabSize")
-    windowType = _param("windowType")
-    cbowGradient = _param("cbowGradient")
-    numThreads = _param("numThreads")
-    device = _param("device")
-    merge = _param("merge")
-    roundsPerEpoch = _param("roundsPerEpoch")
-    checkpointDir = _param("checkpointDir")
-    checkpointInterval = _param("checkpointInterval")
-    stepSchedule = _param("stepSchedule")
-    treeDir = _param("treeDir")
-    initialModel: Param[Any] = Param(
-        Params._dummy(),
-        "initialModel",
-        "a model to go on training from: its path, a Word2VecModel or Vectors",
-        _path_as_text,
-    )
-    freezeInitial = _param("freezeInitial")
-    validationFraction = _param("validationFraction")
-    validationInterval = _param("validationInterval")
-    earlyStoppingPatience = _param("earlyStoppingPatience")
-    scratchDir = _param("scratchDir")
-    execution = _param("execution")
-    frameSize = _param("frameSize")
-    shardPort = _param("shardPort")
-    shardTimeout = _param("shardTimeout")
-    frozenWords: Param[list[Any]] = Param(
-        Params._dummy(), "frozenWords", "words of initialModel that keep their vectors", _to_words
-    )
-    validationIndicatorCol: Param[str] = Param(
-        Params._dummy(),
-        "validationIndicatorCol",
-        "boolean column that is true for the rows of the validation set",
-        TypeConverters.toString,
-    )
-    averageOver: Param[str] = Param(
-        Params._dummy(),
-        "averageOver",
-        "transform divides by the number of tokens (all), or of those in the vocabulary (known)",
-        TypeConverters.toString,
-    )
-
-    getVectorSize = getter(vectorSize)
-    getMinCount = getter(minCount)
-    getNumPartitions = getter(numPartitions)
-    getStepSize = getter(stepSize)
-    getMaxIter = getter(maxIter)
-    getWindowSize = getter(windowSize)
-    getMaxSentenceLength = getter(maxSentenceLength)
-    getSeed = getter(seed)
-    getArchitecture = getter(architecture)
-    getNegative = getter(negative)
-    getHs = getter(hs)
-    getSample = getter(sample)
-    getNegativeExponent = getter(negativeExponent)
-    getMaxVocabSize = getter(maxVocabSize)
-    getWindowType = getter(windowType)
-    getCbowGradient = getter(cbowGradient)
-    getNumThreads = getter(numThreads)
-    getDevice = getter(device)
-    getMerge = getter(merge)
-    getRoundsPerEpoch = getter(roundsPerEpoch)
-    getCheckpointDir = getter(checkpointDir)
-    getCheckpointInterval = getter(checkpointInterval)
-    getStepSchedule = getter(stepSchedule)
-    getTreeDir = getter(treeDir)
-    getInitialModel = getter(initialModel)
-    getFreezeInitial = getter(freezeInitial)
-    getValidationFraction = getter(validationFraction)
-    getValidationInterval = getter(validationInterval)
-    getEarlyStoppingPatience = getter(earlyStoppingPatience)
-    getScratchDir = getter(scratchDir)
-    getExecution = getter(execution)
-    getFrameSize = getter(frameSize)
-    getShardPort = getter(shardPort)
-    getShardTimeout = getter(shardTimeout)
-    getFrozenWords = getter(frozenWords)
-    getValidationIndicatorCol = getter(validationIndicatorCol)
-    getAverageOver = getter(averageOver)
-
-    setAverageOver = setter(averageOver)
-    setInputCol = setter(HasInputCol.inputCol)
-    setOutputCol = setter(HasOutputCol.outputCol)
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(**{name: declared.default for name, declared in DECLARED.items()})
-        self._setDefault(frozenWords=None, validationIndicatorCol=None, averageOver="all")
-
-    def _known_only(self) -> bool:
-        if (over := self.getAverageOver()) not in ("all", "known"):
-            raise InputError(f"averageOver must be 'all' or 'known', not {over!r}")
-        return bool(over == "known")
-
-    def _token_column(self, dataset: DataFrame) -> tuple[Column, DataType]:
-        """The input column and its type, once both columns are known to be usable."""
-        column, kind = token_column(self, dataset)
-        check_new_column(dataset, self.getOutputCol(), "change outputCol")
-        return column, kind
-
-
-def token_column(stage: HasInputCol, dataset: DataFrame) -> tuple[Column, DataType]:
-    if not stage.isDefined("inputCol") or stage.getInputCol() is None:
-        raise InputError("set inputCol to the column that holds the tokens")
-    name = stage.getInputCol()
-    column, kind = find_column(dataset, name)
-    if not holds_tokens(kind):
-        raise InputError(
-            f"column {name!r} is {kind.simpleString()}, but must be array<string>, array<int> "
-            "or array<bigint>; split text first, with Tokenizer or functions.split"
-        )
-    return column, kind
-
-
-def find_column(dataset: DataFrame, name: str) -> tuple[Column, DataType]:
-    """One of that very name, or else what Spark takes it for, such as a nested field."""
-    if name in dataset.columns:
-        return sql.col(quoted(name)), dataset.schema[name].dataType
-    missing = InputError(f"the column {name!r} does not exist; the columns are {dataset.columns}")
-    # Spark would log its own failure at length.
-    if not any(column.lower() in name.lower() for column in dataset.columns):
-        raise missing
-    try:
-        (field,) = dataset.select(name).schema
-    except (AnalysisException, ValueError):
-        raise missing from None
-    return sql.col(name), field.dataType
-
-
-def check_new_column(dataset: DataFrame, name: str, fix: str) -> None:
-    if name in dataset.columns:
-        raise InputError(f"column {name!r} already exists; {fix}")
+def set_keywords(stage: Owner, params: dict[str, Any]) -> Owner:
+    """For `setParams`, which in MLlib spells out the constructor's keywords."""
+    for name in params.keys() - {param.name for param in stage.params}:
+        raise TypeError(f"setParams() got an unexpected keyword argument {name!r}")
+    return stage._set(**params)

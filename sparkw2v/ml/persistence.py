@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 from sparkw2v.errors import InputError
 from sparkw2v.formats import model_folder
 from sparkw2v.formats.folder import Folder, Location
+from sparkw2v.ml.params import Owner
 from sparkw2v.spark.folder import open_folder
 
 Stage = TypeVar("Stage", bound=MLReadable[Any])
@@ -19,6 +20,13 @@ Stage = TypeVar("Stage", bound=MLReadable[Any])
 
 def saved_params(stage: Params) -> dict[str, Any]:
     return {"uid": stage.uid, "paramMap": {p.name: value for p, value in stage._paramMap.items()}}
+
+
+def restore_params(stage: Owner, saved: dict[str, Any], path: Location) -> Owner:
+    try:
+        return stage._resetUid(saved["uid"])._set(**saved["paramMap"])
+    except (AttributeError, LookupError, TypeError) as error:
+        raise InputError(f"cannot read the params in {path}: {error}") from None
 
 
 class ParamsWriter(MLWriter):

@@ -11,8 +11,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
 from sparkw2v.errors import InputError
+from sparkw2v.ml.columns import (
+    find_column,
+)
 from sparkw2v.ml.errors import as_mllib_raises
-from sparkw2v.ml.params import find_column, getter, setter
+from sparkw2v.ml.params import getter, set_keywords, setter
 from sparkw2v.ml.persistence import ParamsWriter
 from sparkw2v.spark.inputs import holds_tokens
 from sparkw2v.spark.sessions import split_at_gaps, with_microseconds
@@ -58,7 +61,7 @@ class Sessionizer(Transformer, HasOutputCol, DefaultParamsReadable["Sessionizer"
 
     def setParams(self, **params: Any) -> Self:
         """Takes the constructor's keywords."""
-        return self._set(**params)
+        return set_keywords(self, params)
 
     getUserCol = getter(userCol)
     getItemCol = getter(itemCol)

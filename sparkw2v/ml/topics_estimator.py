@@ -7,10 +7,14 @@ from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 
-from sparkw2v.errors import InputError
 from sparkw2v.formats.word_lists import read_word_lists
+from sparkw2v.ml.columns import (
+    check_batch,
+    check_new_column,
+    token_column,
+)
 from sparkw2v.ml.errors import as_mllib_raises
-from sparkw2v.ml.params import check_new_column, setter, token_column
+from sparkw2v.ml.params import set_keywords, setter
 from sparkw2v.ml.persistence import EstimatorReader, ParamsWriter
 from sparkw2v.ml.topics_model import PitmanYorTopicsModel
 from sparkw2v.ml.topics_params import TopicParams
@@ -68,9 +72,7 @@ class PitmanYorTopics(
 
     def setParams(self, **params: Any) -> Self:
         """Takes the constructor's keywords."""
-        for name in params.keys() - {param.name for param in self.params}:
-            raise TypeError(f"setParams() got an unexpected keyword argument {name!r}")
-        return self._set(**params)
+        return set_keywords(self, params)
 
     setK = setter(TopicParams.k)
     setMaxIter = setter(TopicParams.maxIter)
@@ -102,8 +104,7 @@ class PitmanYorTopics(
 
     @as_mllib_raises()
     def _fit(self, dataset: DataFrame) -> PitmanYorTopicsModel:
-        if dataset.isStreaming:
-            raise InputError("fit needs a batch DataFrame; only transform takes a stream")
+        check_batch(dataset)
         rows = dataset.select(token_column(self, dataset)[0].alias("tokens"))
         check_new_column(dataset, self.getTopicDistributionCol(), "change topicDistributionCol")
         settings = self._settings()

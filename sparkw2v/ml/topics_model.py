@@ -13,9 +13,13 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from sparkw2v.errors import InputError
 from sparkw2v.formats import topic_folder
 from sparkw2v.formats.folder import Folder, Location
+from sparkw2v.ml.columns import (
+    check_new_column,
+    check_token_kind,
+    token_column,
+)
 from sparkw2v.ml.errors import as_mllib_raises
-from sparkw2v.ml.params import check_new_column, token_column
-from sparkw2v.ml.persistence import ParamsWriter, saved_params
+from sparkw2v.ml.persistence import ParamsWriter, restore_params, saved_params
 from sparkw2v.ml.topics_params import TopicParams
 from sparkw2v.spark.folder import open_folder
 from sparkw2v.spark.topic_serving import ServedTopics
@@ -104,12 +108,7 @@ class PitmanYorTopicsModel(Model, TopicParams, MLReadable["PitmanYorTopicsModel"
     def _inference(self, dataset: DataFrame) -> tuple[Column, int, int]:
         """The input column, the sweeps and the seed."""
         (column, kind), settings = token_column(self, dataset), self._settings()
-        name, given = self.getInputCol(), kind.simpleString()
-        if ("string" in given) != (is_text := self._topics.vocabulary.is_text):
-            raise InputError(
-                f"column {name!r} is {given}, but the model's words are "
-                f"{'strings' if is_text else 'integers'}; cast the column"
-            )
+        check_token_kind(self, kind, self._topics.vocabulary)
         return column, settings.inference_iter, settings.seed
 
 
@@ -126,7 +125,4 @@ class _Reader(MLReader[PitmanYorTopicsModel]):
         model = PitmanYorTopicsModel(topics)
         if not saved:  # from the command line
             return model._set(**{n: v for n, v in topics.params.items() if v is not None})
-        try:
-            return model._resetUid(saved["uid"])._set(**saved["paramMap"])
-        except (AttributeError, LookupError, TypeError) as error:
-            raise InputError(f"cannot read the params in {path}: {error}") from None
+        return restore_params(model, saved, path)

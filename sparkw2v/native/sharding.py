@@ -4,11 +4,10 @@ import ctypes as c
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparkw2v.native import library as abi
 from sparkw2v.native.matrices import Floats, stride_of
-from sparkw2v.native.training import Objective, text_struct
+from sparkw2v.native.training import Objective, Text
 
 TRAILER = 8
 """Floats after a frame's dot products. The first two are the mean square lengths of its inputs
@@ -59,21 +58,11 @@ class Frame:
         if self._handle:
             self._library.w2v_free_frame(self._handle)
 
-    def score(
-        self,
-        tokens: NDArray[np.int32],
-        lengths: NDArray[np.int64],
-        stream: int,
-        first_rate: float,
-        last_rate: float,
-    ) -> Floats:
+    def score(self, text: Text) -> Floats:
         """This shard's part of the frame's dot products and trailer."""
-        text, self._tally = (
-            text_struct(tokens, lengths, stream, first_rate, last_rate),
-            abi.TallyStruct(),
-        )
-        shard = self._shard
-        abi.check(self._library.w2v_plan_frame(shard._objective, text, self._handle, self._tally))
+        shard, plan = self._shard, self._library.w2v_plan_frame
+        self._tally = abi.TallyStruct()
+        abi.check(plan(shard._objective, text.struct(), self._handle, self._tally))
         dots = np.empty(self._library.w2v_frame_dots(self._handle), np.float32)
         abi.check(abi.function("score_frame")(self._handle, shard._struct, dots.ctypes.data))
         return dots

@@ -20,8 +20,21 @@ class Text(NamedTuple):
     tokens: NDArray[np.int32]
     lengths: NDArray[np.int64]
     stream: int
-    first_rate: float
-    last_rate: float
+    first_rate: float = 0.0
+    last_rate: float = 0.0
+    """With both rates 0, the text is scored and nothing changes."""
+
+    def struct(self) -> abi.TextStruct:
+        """Valid only while the arrays live. C checks the ids and the lengths."""
+        return abi.TextStruct(
+            abi.address(self.tokens, np.int32, (self.tokens.size,)),
+            abi.address(self.lengths, np.int64, (self.lengths.size,)),
+            self.tokens.size,
+            self.lengths.size,
+            self.stream,
+            self.first_rate,
+            self.last_rate,
+        )
 
 
 @dataclass(frozen=True)
@@ -110,25 +123,6 @@ class Replica:
             self._struct.origins = self._origins.ctypes.data
 
 
-def text_struct(
-    tokens: NDArray[np.int32],
-    lengths: NDArray[np.int64],
-    stream: int,
-    first_rate: float,
-    last_rate: float,
-) -> abi.TextStruct:
-    """Valid only while the arrays live."""
-    return abi.TextStruct(
-        abi.address(tokens, np.int32, (tokens.size,)),
-        abi.address(lengths, np.int64, (lengths.size,)),
-        tokens.size,
-        lengths.size,
-        stream,
-        first_rate,
-        last_rate,
-    )
-
-
 class Trainer:
     """One thread's hold on a replica. Several may train it at once, without locks."""
 
@@ -139,19 +133,8 @@ class Trainer:
         """By slot, the sum of rate * |label - p| / 2. It is positive for every modified row."""
         self._usage_address = self.usage.ctypes.data
 
-    def train(
-        self,
-        tokens: NDArray[np.int32],
-        lengths: NDArray[np.int64],
-        stream: int,
-        first_rate: float,
-        last_rate: float,
-    ) -> tuple[float, int, int, int]:
-        """Returns the loss, and the numbers of examples, predictions and kept tokens.
-
-        With both rates 0 it changes nothing. C checks the ids and the lengths.
-        """
-        text = text_struct(tokens, lengths, stream, first_rate, last_rate)
-        tally = abi.TallyStruct(self._usage_address)
-        abi.check(self._train(self._replica._objective, text, self._replica._struct, tally))
+    def train(self, text: Text) -> tuple[float, int, int, int]:
+        """Returns the loss, and the numbers of examples, predictions and kept tokens."""
+        replica, tally = self._replica, abi.TallyStruct(self._usage_address)
+        abi.check(self._train(replica._objective, text.struct(), replica._struct, tally))
         return tally.loss, tally.examples, tally.predictions, tally.kept

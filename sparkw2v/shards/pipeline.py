@@ -42,7 +42,7 @@ def run_frames(
         while True:
             if taken := take():
                 (number, text), frame, start = taken, spare.pop(), time.perf_counter()
-                summed = sums.of(number, frame.score(*text))
+                summed = sums.of(number, frame.score(text))
                 scored.append((frame, summed, len(text.tokens), time.perf_counter() - start))
             if taken and spare:
                 continue

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sparkw2v.formats.checkpointing import SavePolicy
 from sparkw2v.formats.shard_folder import ShardFolder, State
 from sparkw2v.native.matrices import zeros
 from sparkw2v.native.sharding import Shard
-from sparkw2v.native.training import Objective, Text
+from sparkw2v.native.training import Objective
 from sparkw2v.shards.frames import training_texts
 from sparkw2v.shards.pipeline import DEPTH, TOLERANCE, run_frames
 from sparkw2v.shards.status import StatusWriter
@@ -19,7 +20,6 @@ from sparkw2v.text.runs import Run
 from sparkw2v.word2vec.guard import check_loss
 from sparkw2v.word2vec.history import (
     Record,
-    SavePolicy,
     best_round,
     patience_ran_out,
     record_of,
@@ -109,8 +109,7 @@ class _Trainer:
 
     def _held_out_loss(self) -> float:
         assert self._job.held_out
-        parts = slices(self._job.held_out)
-        texts = (Text(run.tokens, run.lengths, draws, 0.0, 0.0) for run, draws in parts)
+        texts = slices(self._job.held_out)
         tally = run_frames(self._job.plan, self._shard, self._sums, texts, lambda _: None)
         return tally.loss / max(tally.examples, 1)
 

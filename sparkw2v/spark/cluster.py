@@ -8,6 +8,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
+from sparkw2v.machine import PROCESS_BYTES, machine_bytes
 from sparkw2v.spark.versions import is_connect
 from sparkw2v.word2vec import memory
 from sparkw2v.word2vec.plan import Plan
@@ -92,11 +93,11 @@ def check_memory(spark: SparkSession, plan: Plan) -> None:
     driver = memory.driver_bytes(plan)
     if is_local(spark):
         tasks = min(plan.partitions, task_slots(spark))
-        needed = driver + tasks * task + (tasks + 1) * memory.PROCESS_BYTES
+        needed = driver + tasks * task + (tasks + 1) * PROCESS_BYTES
         fix = "run fewer tasks at once with more numThreads, use a larger machine"
-        memory.require(plan, needed, memory.machine_bytes(), "on this machine", fix)
+        memory.require(plan, needed, machine_bytes(), "on this machine", fix)
         return
-    memory.require(plan, driver, memory.machine_bytes(), "on the driver", "use a larger driver")
+    memory.require(plan, driver, machine_bytes(), "on the driver", "use a larger driver")
 
     cores = int(setting(spark, "executor.cores", "1"))
     # Spark caps each worker's address space at its core's share of this.

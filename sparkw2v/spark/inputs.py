@@ -17,7 +17,7 @@ from pyspark.sql.types import (
 )
 
 from sparkw2v.errors import InputError
-from sparkw2v.formats.corpus_files import Inputs
+from sparkw2v.formats.inputs import Inputs
 from sparkw2v.spark.sessions import converted, split_at_gaps
 from sparkw2v.text.lines import not_utf8
 

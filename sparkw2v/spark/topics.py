@@ -11,6 +11,7 @@ from pyspark import RDD, Broadcast, StorageLevel
 
 from sparkw2v.errors import InputError
 from sparkw2v.formats.topic_checkpoint import TopicCheckpoint
+from sparkw2v.machine import PROCESS_BYTES, machine_bytes
 from sparkw2v.native.topic_state import Terms
 from sparkw2v.spark import cluster
 from sparkw2v.spark.corpus import SparkCorpus
@@ -27,7 +28,6 @@ from sparkw2v.topics.model import Topics
 from sparkw2v.topics.settings import TopicSettings
 from sparkw2v.topics.shard import Order, Outcome, Shard
 from sparkw2v.topics.words import WordLists
-from sparkw2v.word2vec.memory import PROCESS_BYTES, machine_bytes
 
 SWEEPS_BETWEEN_CUTS = 10
 _MOST_TO_COLLECT = 32  # partitions; the changes of more are first added up by executors

@@ -1,5 +1,7 @@
 """Turns a column of lines, or of token lists, into token lists."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +31,11 @@ def without_punctuation(lines: pa.Array) -> pa.Array:
         raise InputError("--strip-punctuation is for text, and the input column holds none")
     check_utf8(lines)
     return pc.replace_substring_regex(lines, r"[^\pL\pM\pN \x{200c}\x{200d}]+", " ")
+
+
+def as_id(word: str) -> str | int:
+    """The integer that a typed word spells, or else the word."""
+    return int(word) if re.fullmatch(r"-?\d{1,19}", word) else word
 
 
 def integer_lists(rows: pa.Array) -> pa.Array:

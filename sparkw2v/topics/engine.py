@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkw2v.errors import InputError
+from sparkw2v.machine import readable
 from sparkw2v.native.topic_state import Terms
 from sparkw2v.text.corpus import Corpus
 from sparkw2v.text.encoded import Encoded
@@ -92,7 +93,7 @@ class LocalTopicEngine:
 def require(needed: int, available: int, where: str) -> None:
     if needed > available:
         raise InputError(
-            f"these topics need about {needed / 2**30:,.2f} GiB {where}, which has "
-            f"{available / 2**30:,.2f} GiB; lower k or maxVocabSize, raise minCount, or use "
+            f"these topics need about {readable(needed)} {where}, which has "
+            f"{readable(available)}; lower k or maxVocabSize, raise minCount, or use "
             "more memory"
         )

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sparkw2v.errors import DivergedError
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.merging import add
-from sparkw2v.native.training import Objective, Replica, Trainer
+from sparkw2v.native.training import Objective, Replica, Text, Trainer
 from sparkw2v.text.runs import Run
 from sparkw2v.word2vec.messages import Change, Merged, Tally
 from sparkw2v.word2vec.plan import Plan
@@ -52,15 +52,15 @@ class Guard:
         if self._probe is None:
             return 0.0, 0.0, 0.0
         replica = Replica(self._objective, weights)
-        trainer, text = Trainer(replica), (self._probe.tokens, self._probe.lengths)
-        before, examples, predictions, _ = trainer.train(*text, 0, 0.0, 0.0)
+        trainer, text = Trainer(replica), Text(self._probe.tokens, self._probe.lengths, 0)
+        before, examples, predictions, _ = trainer.train(text)
         if not predictions:
             return 0.0, 0.0, 0.0
         for change in changes:
             slots = replica.slots[change.rows]
             used = slots != 0
             add(replica.copies, slots[used], change.packed[used])
-        after, *_ = trainer.train(*text, 0, 0.0, 0.0)
+        after, *_ = trainer.train(text)
         return before / predictions, after / predictions, examples**-0.5
 
 

@@ -1,8 +1,7 @@
 """The record of a fit's rounds, and what follows from it: when to validate, save and stop."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from sparkw2v.word2vec.messages import Tally
@@ -14,7 +13,6 @@ History = list[Record]
 
 # Scoring a token costs about half as much as training one, so this keeps validation near 2%.
 _TRAINED_PER_SCORED_TOKEN = 24
-_TIME_PER_SAVE = 10
 
 
 def record_of(round_: Round, tally: Tally) -> Record:
@@ -40,24 +38,6 @@ def with_validation(record: Record, held_out_loss: Callable[[], float]) -> Recor
     loss, seconds = held_out_loss(), time.perf_counter() - started
     timed = {"validationSeconds": seconds, "seconds": record["seconds"] + seconds}
     return {**record, "validationLoss": loss, **timed}
-
-
-class SavePolicy:
-    """Checkpoints come at an interval of rounds, or else as often as takes a tenth of the time."""
-
-    def __init__(self, interval: int | None) -> None:
-        self._interval, self._due = interval, 0.0
-
-    def is_due(self, rounds_done: int) -> bool:
-        return (
-            rounds_done % self._interval == 0 if self._interval else time.monotonic() >= self._due
-        )
-
-    @contextmanager
-    def saving(self) -> Iterator[None]:
-        started = time.monotonic()
-        yield
-        self._due = started + _TIME_PER_SAVE * (time.monotonic() - started)
 
 
 def validated_rounds(plan: Plan, held_out_tokens: int) -> set[int]:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+from sparkw2v.machine import PROCESS_BYTES, machine_bytes, usable_cores
 from sparkw2v.native.cuda.card import open_card
 from sparkw2v.native.cuda.training import require_memory
 from sparkw2v.native.matrices import Floats, zeros
@@ -15,7 +16,7 @@ from sparkw2v.native.training import Objective
 from sparkw2v.text.corpus import Corpus
 from sparkw2v.text.runs import SAMPLES, Run
 from sparkw2v.text.spool import RunSpool
-from sparkw2v.text.threads import mapped, usable_cores
+from sparkw2v.text.threads import mapped
 from sparkw2v.text.vocabulary import Census, Vocabulary
 from sparkw2v.word2vec import memory
 from sparkw2v.word2vec.merge import merge_messages
@@ -51,10 +52,10 @@ class LocalEngine:
         return of_tokens << 32 | of_lengths
 
     def check_memory(self, plan: Plan) -> None:
-        needed = memory.driver_bytes(plan) + memory.PROCESS_BYTES
+        needed = memory.driver_bytes(plan) + PROCESS_BYTES
         needed += self.concurrent_tasks(plan) * memory.task_bytes(plan)
         fix = "use a larger machine"
-        memory.require(plan, needed, memory.machine_bytes(), "on this machine", fix)
+        memory.require(plan, needed, machine_bytes(), "on this machine", fix)
         if plan.settings.on_card:
             require_memory(open_card(0), plan.words, plan.rows, plan.settings.vector_size)
 

@@ -1,16 +1,11 @@
 """What a fit needs in memory, and the refusal when it cannot have it."""
 
-import os
-from contextlib import suppress
-from pathlib import Path
-
 from sparkw2v.errors import InputError
+from sparkw2v.machine import PROCESS_BYTES, readable
 from sparkw2v.native.matrices import stride_of
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.schedule import most_useful_shards
 
-PROCESS_BYTES = 200 << 20
-"""A Python process with NumPy and Arrow, and a chunk of the corpus."""
 _TABLE_BYTES_PER_WORD, _SHARD_TABLE_BYTES_PER_WORD = 64, 24
 
 
@@ -51,15 +46,6 @@ def task_bytes(plan: Plan) -> int:
     return touched * row_bytes + 4 * plan.rows * (1 + plan.threads)
 
 
-def machine_bytes() -> int:
-    """This machine's memory, or its container's limit."""
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            total = min(total, int(Path(limit).read_text()))
-    return total
-
-
 def require(plan: Plan, needed: int, available: int, where: str, fix: str) -> None:
     if needed > available:
         raise InputError(
@@ -81,7 +67,3 @@ def _sharding_advice(plan: Plan, available: int) -> str:
         f"set execution to 'sharded' with numPartitions = {count} on as many machines, each "
         f"holding {readable(shard_bytes(plan, count))}, "
     )
-
-
-def readable(size: float) -> str:
-    return f"{size / 2**30:,.2f} GiB" if size >= 2**28 else f"{size / 2**20:.1f} MiB"

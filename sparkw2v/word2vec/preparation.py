@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparkw2v.machine import readable
 from sparkw2v.native.training import Objective
 from sparkw2v.text.runs import HELD_OUT, PROBE, Run
-from sparkw2v.word2vec import memory
 from sparkw2v.word2vec.blocks import Matrix
 from sparkw2v.word2vec.engine import Dealer
 from sparkw2v.word2vec.given import Given
@@ -129,7 +129,7 @@ def prepare(
 def _announce(plan: Plan, rows: int, counts: NDArray[np.int64]) -> None:
     log.info(
         f"read {rows:,} rows and {plan.input_tokens:,} tokens; the vocabulary has {plan.words:,} "
-        f"words, and the model takes {memory.readable(plan.model_bytes)}"
+        f"words, and the model takes {readable(plan.model_bytes)}"
     )
     each = "device = cuda" if plan.settings.on_card else f"numThreads = {plan.threads}"
     log.info(

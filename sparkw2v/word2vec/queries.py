@@ -1,6 +1,5 @@
 """Neighbours of words and of vectors, by either score."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sparkw2v.errors import InputError, UnknownWordError
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.queries import Ids
+from sparkw2v.text.lines import as_id
 from sparkw2v.word2vec.blocks import Matrix
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.neighbours import Search, unit_rows
@@ -81,8 +81,7 @@ class Queries:
 
     def _respelt(self, word: str) -> Any:
         """The word in another case or type, if the model has that."""
-        numbers = [int(word)] if re.fullmatch(r"-?\d{1,19}", word) else []
-        spellings = [word, word.lower(), word.capitalize(), *numbers]
+        spellings = [word, word.lower(), word.capitalize(), as_id(word)]
         rows = self._model.vocabulary.rows_of(spellings)
         return next((s for s, row in zip(spellings, rows, strict=True) if row >= 0), None)
 

@@ -104,7 +104,7 @@ def train_in_threads(
         trainer, total = Trainer(replica), Tally()
         while text := take():
             start = time.perf_counter()
-            loss, examples, predictions, kept = trainer.train(*text)
+            loss, examples, predictions, kept = trainer.train(text)
             seconds = (time.perf_counter() - start) / threads
             tally = Tally(loss, examples, predictions, len(text.tokens), kept, seconds)
             total += tally

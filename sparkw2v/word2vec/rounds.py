@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
+from sparkw2v.machine import usable_cores
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.merging import add
 from sparkw2v.native.training import Objective
 from sparkw2v.text.runs import Run
-from sparkw2v.text.threads import usable_cores
 from sparkw2v.word2vec.engine import Engine
 from sparkw2v.word2vec.guard import Guard
 from sparkw2v.word2vec.history import (

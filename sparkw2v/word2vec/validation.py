@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sparkw2v.errors import InputError
 from sparkw2v.native.matrices import Floats
-from sparkw2v.native.training import Objective, Replica, Trainer
+from sparkw2v.native.training import Objective, Replica, Text, Trainer
 from sparkw2v.text.chunks import chunked
 from sparkw2v.text.encoded import Encoded
 from sparkw2v.text.hashing import stream
@@ -44,26 +44,20 @@ def checked_held_out(held_out: Run | None) -> Run:
     return held_out
 
 
-def slices(held_out: Run) -> Iterator[tuple[Run, int]]:
+def slices(held_out: Run) -> Iterator[Text]:
     """Parts of the text, each with its random stream. Windows, subsampling and noise samples are
     thus the same in every round, and for any seed or number of partitions."""
     offsets = np.append(0, np.cumsum(held_out.lengths))
     edges = np.flatnonzero(np.diff(offsets[:-1] // _SLICE_TOKENS, prepend=-1, append=-1))
     for number, (start, stop) in enumerate(pairwise(edges.tolist())):
-        part, tokens = slice(start, stop), held_out.tokens[offsets[start] : offsets[stop]]
-        run = Run(HELD_OUT, held_out.documents[part], held_out.lengths[part], tokens)
-        yield run, stream(HELD_OUT, number)
+        tokens = held_out.tokens[offsets[start] : offsets[stop]]
+        yield Text(tokens, held_out.lengths[start:stop], stream(HELD_OUT, number))
 
 
 def held_out_loss(objective: Objective, weights: Floats, held_out: Run, threads: int) -> float:
     """The mean negative log-likelihood of a predicted word."""
-    replica = Replica(objective, weights)
-
-    def score(part: tuple[Run, int]) -> tuple[float, int]:
-        run, draws = part
-        return trainer.train(run.tokens, run.lengths, draws, 0.0, 0.0)[:2]
-
-    trainer = Trainer(replica)  # at a rate of 0 it writes nothing, so threads may share it
+    # At a rate of 0 it writes nothing, so threads may share it.
+    trainer = Trainer(Replica(objective, weights))
     with ThreadPoolExecutor(threads) as pool:
-        losses, examples = zip(*pool.map(score, slices(held_out)), strict=True)
+        losses, examples, *_ = zip(*pool.map(trainer.train, slices(held_out)), strict=True)
     return float(sum(losses) / max(sum(examples), 1))

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from sparkw2v.cli.on_spark import OnSpark
 from sparkw2v.formats import corpus_files, model_folder
-from sparkw2v.formats.corpus_files import Inputs, local_shares
+from sparkw2v.formats.corpus_files import local_shares
 from sparkw2v.formats.encoded_corpus import EncodedCorpus, origin_of
 from sparkw2v.formats.folder import ArrowFolder
+from sparkw2v.formats.inputs import Inputs
 from sparkw2v.word2vec.given import Given
 from sparkw2v.word2vec.settings import Settings
 from tests.helpers import SMALL_ROWS, assert_same_bits, fit_here

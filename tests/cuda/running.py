@@ -3,15 +3,15 @@
 import numpy as np
 
 from sparkw2v.native.matrices import padded
-from sparkw2v.native.training import Replica, Text
+from sparkw2v.native.training import Replica
 from sparkw2v.word2vec.replica import train_in_threads, train_on_card
-from tests.native.cases import RATES, STREAM
+from tests.native.cases import RATES
 
 
 def run(case, device="cuda", rates=RATES, texts=None, watcher=None):
     """Returns what `Case.check` takes."""
     replica = Replica(case.objective, padded(case.weights))
-    texts = iter([Text(*case.text, STREAM, *rates)] if texts is None else texts)
+    texts = iter([case.text(rates=rates)] if texts is None else texts)
     if device == "cuda":
         usage, tally = train_on_card(0, replica, texts, watcher)
     else:

@@ -88,7 +88,7 @@ def test_draws_have_the_right_distributions(device):
     case = case_of(1, counts, [2], negative=5, sample=0.02, window_size=3)
     case.weights[:] = 0
     case.sentences = np.random.default_rng(0).integers(8, size=(1, 1000)).tolist()
-    texts = [Text(*case.text, stream, 1e-6, 1e-6) for stream in range(20)]
+    texts = [case.text(stream, (1e-6, 1e-6)) for stream in range(20)]
     _, slots, usage, (loss, examples, predictions, kept) = run(case, device, texts=texts)
     words = case.objective.keep / 2**32 * np.bincount(case.sentences[0])
     assert kept == pytest.approx(20 * words.sum(), rel=0.02)

@@ -6,7 +6,6 @@ import pytest
 from benchmarks import corpora
 from sparkw2v.native.cuda import training
 from sparkw2v.native.cuda.crowding import Crowding
-from sparkw2v.native.training import Text
 from sparkw2v.word2vec.objective import build_objective
 from sparkw2v.word2vec.settings import Settings
 from tests.cuda.running import run, weights_after
@@ -25,7 +24,7 @@ def half_trained(mode):
     weights = np.zeros((objective.rows, 16), np.float32)
     weights[:1000] = np.random.default_rng(0).uniform(-0.1, 0.1, (1000, 16))
     case = Case(objective, weights, rows.tolist())
-    texts = [Text(*case.text, stream, 0.025, 0.025) for stream in range(2)]
+    texts = [case.text(stream, (0.025, 0.025)) for stream in range(2)]
     case.weights = weights_after(case, *run(case, "cpu", texts=texts))
     return case
 

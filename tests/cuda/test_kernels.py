@@ -11,7 +11,7 @@ from sparkw2v.native.cuda.crowding import Crowding
 from sparkw2v.native.training import Text
 from tests.cuda import oracle
 from tests.cuda.running import run, weights_after
-from tests.native.cases import OBJECTIVES, RATES, STREAM, Case
+from tests.native.cases import OBJECTIVES, STREAM, Case
 
 pytestmark = pytest.mark.usefixtures("card")
 case_of = partial(Case.of, device="cuda")
@@ -79,7 +79,7 @@ def test_memory_on_the_card_does_not_grow_with_the_text(card, simulated, monkeyp
     monkeypatch.setattr(blocks, "BLOCK_TOKENS", 200)
     case, idle, free = case_of(7, architecture="cbow"), card.free_bytes(), set()
     for copies in (1, 30):
-        texts = [Text(*case.text, STREAM, *RATES)] * copies
+        texts = [case.text()] * copies
         run(case, texts=texts, watcher=lambda _: free.add(card.free_bytes()))
     assert len(free) == 1
     assert free.pop() < idle == card.free_bytes()

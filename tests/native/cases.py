@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkw2v.native.matrices import padded
-from sparkw2v.native.training import Objective, Replica, Trainer
+from sparkw2v.native.training import Objective, Replica, Text, Trainer
 from sparkw2v.word2vec.objective import build_objective
 from sparkw2v.word2vec.settings import Settings
 from tests import oracle
@@ -38,15 +38,15 @@ class Case:
         sentences = [(words * random.random(n) ** 2).astype(int).tolist() for n in lengths]
         return cls(objective, weights, sentences)
 
-    @property
-    def text(self):
+    def text(self, stream=STREAM, rates=RATES):
         tokens = np.array([word for sentence in self.sentences for word in sentence], np.int32)
-        return tokens, np.array([len(sentence) for sentence in self.sentences], np.int64)
+        lengths = np.array([len(sentence) for sentence in self.sentences], np.int64)
+        return Text(tokens, lengths, stream, *rates)
 
     def run_kernel(self, rates=RATES):
         replica = Replica(self.objective, padded(self.weights))
         trainer = Trainer(replica)
-        tally = trainer.train(*self.text, STREAM, *rates)
+        tally = trainer.train(self.text(rates=rates))
         np.testing.assert_array_equal(replica.base, padded(self.weights))
         return replica.copies, replica.slots, trainer.usage, tally
 

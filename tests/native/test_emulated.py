@@ -43,7 +43,7 @@ def neon_command(tmp_path_factory):
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_neon_matches_the_oracle(neon_command, name, size):
     case = Case.of(size, **OBJECTIVES[name])
-    objective, base, (tokens, lengths) = case.objective, padded(case.weights), case.text
+    objective, base, (tokens, lengths, *_) = case.objective, padded(case.weights), case.text()
     rows, stride = base.shape
     usage, replicas = np.logspace(-3, 3, rows, dtype=np.float32), np.full(rows, 5, np.float32)
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(size, size)))[0]

@@ -3,11 +3,16 @@ import pytest
 
 from sparkw2v.native.matrices import padded
 from sparkw2v.native.sharding import Frame, Shard
+from sparkw2v.native.training import Text
 from tests import oracle
 from tests.native.cases import OBJECTIVES, RATES, STREAM, Case
 from tests.shards.oracle import ScoredFrame
 
 TOLERANCE = 0.1
+
+
+def sentence(*words):
+    return Text(np.array(words, np.int32), np.array([len(words)]), STREAM, *RATES)
 
 
 def frames_of(case, shards):
@@ -21,7 +26,7 @@ def frames_of(case, shards):
 def test_shards_together_match_the_oracle(isa, name, size, shards):
     case = Case.of(size, **OBJECTIVES[name])
     held, frames = frames_of(case, shards)
-    dots = sum(frame.score(*case.text, STREAM, *RATES) for frame in frames)
+    dots = sum(frame.score(case.text()) for frame in frames)
     (tally,) = {frame.apply(dots) for frame in frames}
 
     expected = case.weights.astype(float)
@@ -41,7 +46,7 @@ def test_threads_count_a_rows_usage_in_each_others_frames():
         shard = Shard(case.objective, padded(case.weights), 8, 1e-4, threads=4)
         for word in frames:
             before, frame = shard.weights[word].copy(), Frame(shard)
-            frame.apply(frame.score(np.full(9, word, np.int32), np.array([9]), STREAM, *RATES))
+            frame.apply(frame.score(sentence(*[word] * 9)))
         return np.linalg.norm(shard.weights[word] - before)
 
     alone = step_of_the_last(7)
@@ -52,11 +57,11 @@ def test_threads_count_a_rows_usage_in_each_others_frames():
 def test_a_frame_is_reused_and_one_that_failed_applies_nothing():
     case = Case.of(8, negative=2)
     (shard,), (frame,) = frames_of(case, 1)
-    dots = frame.score(*case.text, STREAM, *RATES)
+    dots = frame.score(case.text())
     with pytest.raises(ValueError, match="outside the vocabulary"):
-        frame.score(np.array([0, 60], np.int32), np.array([2]), STREAM, *RATES)
+        frame.score(sentence(0, 60))
     with pytest.raises(ValueError, match="expected float32"):
         frame.apply(dots)
-    assert frame.apply(frame.score(np.zeros(1, np.int32), np.array([1]), 0, *RATES)) == (0, 0, 0, 1)
-    assert frame.apply(frame.score(*case.text, STREAM, 0.0, 0.0))[0] > 0
+    assert frame.apply(frame.score(sentence(0))) == (0, 0, 0, 1)
+    assert frame.apply(frame.score(case.text(rates=(0, 0))))[0] > 0
     np.testing.assert_array_equal(shard.weights[:, :8], case.weights)

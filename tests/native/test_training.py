@@ -13,7 +13,7 @@ from sparkw2v.errors import InputError
 from sparkw2v.native import merging
 from sparkw2v.native.library import instruction_set
 from sparkw2v.native.matrices import padded
-from sparkw2v.native.training import Replica, Trainer
+from sparkw2v.native.training import Replica, Text, Trainer
 from tests import oracle
 from tests.native.cases import OBJECTIVES, SIZES, Case
 
@@ -82,7 +82,7 @@ def test_rows_past_two_to_the_31_floats(tmp_path):
         base = np.frombuffer(mmap.mmap(file.fileno(), 0), np.float32).reshape(-1, size)
     base[:2], base[-1] = 0.01, 0.02
     replica = Replica(objective, base)
-    Trainer(replica).train(np.array([0, 1], np.int32), np.array([2]), 0, 1e-3, 1e-3)
+    Trainer(replica).train(Text(np.array([0, 1], np.int32), np.array([2]), 0, 1e-3, 1e-3))
 
     last = np.array([objective.rows - 1], np.uint32)
     assert int(last[0]) * size > 2**31
@@ -96,7 +96,7 @@ def test_threads_share_one_copy_of_each_row():
     case = Case.of(16, [1] * 20_000, [50_000], negative=2)
     replica = Replica(case.objective, padded(case.weights))
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: Trainer(replica).train(*case.text, 1, 0, 0), range(4)))
+        list(pool.map(lambda _: Trainer(replica).train(case.text(1, (0, 0))), range(4)))
     rows = np.flatnonzero(replica.slots)
     assert sorted(replica.slots[rows]) == list(range(1, len(rows) + 1))
     np.testing.assert_array_equal(replica.copies[replica.slots[rows]], case.weights[rows])
@@ -105,7 +105,7 @@ def test_threads_share_one_copy_of_each_row():
 def test_python_runs_while_the_kernel_does():
     case = Case.of(64, [1] * 200_000, [200_000], negative=5)
     replica = Replica(case.objective, padded(case.weights))
-    thread = threading.Thread(target=Trainer(replica).train, args=(*case.text, 1, 0.01, 0.01))
+    thread = threading.Thread(target=Trainer(replica).train, args=(case.text(1, (0.01, 0.01)),))
     seen = set()
     thread.start()
     while thread.is_alive():
@@ -130,7 +130,7 @@ def test_bad_text_is_refused_before_any_row_is_read(tokens, lengths, complaint):
     case = Case.of(4)
     replica = Replica(case.objective, padded(case.weights))
     with pytest.raises(ValueError, match=complaint):
-        Trainer(replica).train(tokens, np.array(lengths), 0, 0.1, 0.1)
+        Trainer(replica).train(Text(tokens, np.array(lengths), 0, 0.1, 0.1))
     assert not replica.slots.any()
 
 

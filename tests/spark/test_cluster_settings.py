@@ -15,7 +15,7 @@ DYNAMIC = {"dynamicAllocation.enabled": "true", "dynamicAllocation.maxExecutors"
 
 @pytest.fixture
 def context(monkeypatch):
-    monkeypatch.setattr("sparkw2v.word2vec.memory.machine_bytes", lambda: 2**40)
+    monkeypatch.setattr("sparkw2v.spark.cluster.machine_bytes", lambda: 2**40)
 
     def build(master, settings):
         conf = {f"spark.{name}": value for name, value in {**settings, "master": master}.items()}

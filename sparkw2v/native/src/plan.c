@@ -3,9 +3,8 @@
 
 #include <stdlib.h>
 
+#include "random.h"
 #include "replica.h"
-
-#define INLINE static inline __attribute__((always_inline))
 
 /* Fetching a random row costs more than training it. So negatives are drawn into a pool that
  * lasts for POOL_WINDOWS windows, and the pool is gone through POOL_PASSES times while its rows
@@ -41,17 +40,9 @@ typedef struct {
 
 INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* SplitMix64 (Steele, Lea and Flood 2014). */
-INLINE uint64_t next_random(planner *p) {
-    uint64_t z = p->random += 0x9E3779B97F4A7C15u;
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;
-    z = (z ^ z >> 27) * 0x94D049BB133111EBu;
-    return z ^ z >> 31;
-}
-
 /* The high half of the product picks a bucket, and what is left over tosses its coin. */
 INLINE uint32_t draw_noise_word(planner *p) {
-    __uint128_t product = (__uint128_t)next_random(p) * (uint64_t)p->objective.words;
+    __uint128_t product = (__uint128_t)next_random(&p->random) * (uint64_t)p->objective.words;
     uint32_t word = (uint32_t)(product >> 64), coin = (uint32_t)(product >> 32);
     w2v_bucket bucket = p->objective.noise[word];
     uint32_t own = -(uint32_t)(coin < bucket.threshold); /* a branch would be a coin toss too */
@@ -161,7 +152,7 @@ INLINE void plan_sentence(planner *p, const uint32_t *words, uint32_t *inputs, i
             prefetch_paths(p, words + centre, smaller(PATHS_AT_ONCE, length - centre));
         int64_t radius = objective->window;
         if (!objective->fixed_window)
-            radius = 1 + (int64_t)((next_random(p) >> 32) * (uint64_t)radius >> 32);
+            radius = 1 + (int64_t)((next_random(&p->random) >> 32) * (uint64_t)radius >> 32);
         int64_t before = smaller(radius, centre);
         int64_t width = before + smaller(radius, length - 1 - centre);
         int64_t share = objective->cbow ? width : TILE_INPUTS;
@@ -180,7 +171,7 @@ INLINE int64_t subsample(planner *p, const int32_t *tokens, int64_t length, uint
     int64_t count = 0;
     for (int64_t i = 0; i < length; i++) {
         kept[count] = (uint32_t)tokens[i];
-        count += !keep || next_random(p) >> 32 <= keep[tokens[i]];
+        count += !keep || next_random(&p->random) >> 32 <= keep[tokens[i]];
     }
     return count;
 }

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "inline.h"
+
 #if defined(W2V_ISA_avx512)
 #define LANES 16
 #elif defined(W2V_ISA_avx2)
@@ -18,9 +20,6 @@
 #elif defined(W2V_ISA_neon)
 #include <arm_neon.h>
 #endif
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED_FOR _Pragma("GCC unroll 16") for
 
 #define ROUNDER 12582912.0f /* 1.5 * 2^23: a sum with it keeps no fraction */
 

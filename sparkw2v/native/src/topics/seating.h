@@ -4,27 +4,10 @@
 
 #include <math.h>
 
+#include "../random.h"
 #include "abi.h"
 
-#define INLINE static inline __attribute__((always_inline))
 #define EXACT_ENTRIES (W2V_EXACT_CUSTOMERS * (W2V_EXACT_CUSTOMERS + 1) / 2)
-
-/* SplitMix64 (Steele, Lea and Flood 2014). */
-INLINE uint64_t next_random(uint64_t *state) {
-    uint64_t z = *state += 0x9E3779B97F4A7C15u;
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;
-    z = (z ^ z >> 27) * 0x94D049BB133111EBu;
-    return z ^ z >> 31;
-}
-
-/* In [0, 1). */
-INLINE double uniform(uint64_t *state) {
-    return (double)(int64_t)(next_random(state) >> 11) * 0x1p-53;
-}
-
-INLINE int64_t below(uint64_t *state, int64_t count) {
-    return (int64_t)((__uint128_t)next_random(state) * (uint64_t)count >> 64);
-}
 
 INLINE double single_chance(const w2v_prior *prior, int64_t customers, int64_t tables) {
     if (customers <= W2V_EXACT_CUSTOMERS)

@@ -1,0 +1,22 @@
+"""Small text files that people write, with an entry a line."""
+
+from pathlib import Path
+
+from sparkw2v.errors import InputError
+from sparkw2v.text.lines import as_id
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """Those that are not blank, stripped."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text") from None
+    if not text.strip():
+        raise InputError(f"{path} is empty")
+    lines = enumerate(map(str.strip, text.split("\n")), 1)
+    return [(number, line) for number, line in lines if line]
+
+
+def read_words(path: Path, integers: bool) -> list[str | int]:
+    return [as_id(word) if integers else word for _, word in numbered_lines(path)]

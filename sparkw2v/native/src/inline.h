@@ -1,0 +1,8 @@
+/* For the inner loops, whose constant arguments must reach the code that they unroll. */
+#ifndef W2V_INLINE_H
+#define W2V_INLINE_H
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED_FOR _Pragma("GCC unroll 16") for
+
+#endif
