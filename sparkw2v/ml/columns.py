@@ -8,6 +8,7 @@ from pyspark.sql.types import DataType
 
 from sparkw2v.errors import InputError
 from sparkw2v.spark.inputs import holds_tokens, quoted
+from sparkw2v.spark.serving import word_type_of
 from sparkw2v.text.vocabulary import Vocabulary
 
 
@@ -48,7 +49,7 @@ def check_token_kind(stage: HasInputCol, kind: DataType, vocabulary: Vocabulary)
     if ("string" in (given := kind.simpleString())) != vocabulary.is_text:
         raise InputError(
             f"column {stage.getInputCol()!r} is {given}, but the model's words are of type "
-            f"{'string' if vocabulary.is_text else 'bigint'}; cast the column"
+            f"{word_type_of(vocabulary)}; cast the column"
         )
 
 

@@ -15,6 +15,10 @@ from sparkw2v.word2vec.blocks import BlockMatrix, Matrix
 from sparkw2v.word2vec.model import Embedding
 
 
+def word_type_of(vocabulary: Vocabulary) -> str:
+    return {pa.int32(): "int", pa.int64(): "bigint"}.get(vocabulary.words.type, "string")
+
+
 class Served:
     """Sends each part of a model to the executors when it is first needed, and only once."""
 
@@ -24,8 +28,7 @@ class Served:
 
     @property
     def word_type(self) -> str:
-        names = {pa.int32(): "int", pa.int64(): "bigint"}
-        return names.get(self.model.vocabulary.words.type, "string")
+        return word_type_of(self.model.vocabulary)
 
     def words(self, spark: SparkSession) -> Shipment[Vocabulary]:
         words = Vocabulary(self.model.vocabulary.words)

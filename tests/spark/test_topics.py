@@ -75,7 +75,7 @@ def test_transform_and_perplexity(spark, loaded):
     assert -likelihood / 360 < math.log(loaded.vocabSize())
     with pytest.raises(InputError, match="no word of the model"):
         loaded.logPerplexity(token_table(spark, [["unseen"]]))
-    with pytest.raises(InputError, match="the model's words are strings"):
+    with pytest.raises(InputError, match="the model's words are of type string"):
         loaded.transform(token_table(spark, [[1]], "int"))
 
 

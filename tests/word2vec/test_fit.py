@@ -46,10 +46,10 @@ def test_the_bits_follow_the_seed_and_not_the_cores(partitions):
 def test_one_learning_rate_falls_over_the_whole_fit(partitions, top):
     rates, train = [], Trainer.train
 
-    def record(self, tokens, lengths, stream, first, last):
-        if first:
-            rates.append((first, last))
-        return train(self, tokens, lengths, stream, first, last)
+    def record(self, text):
+        if text.first_rate:
+            rates.append((text.first_rate, text.last_rate))
+        return train(self, text)
 
     with patch.object(Trainer, "train", record):
         fit_here(SMALL_ROWS[:700], cores=1, negative=2, maxIter=5, numPartitions=partitions)
