@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from benchmarks import corpora
 from sparkw2v.formats.checkpoint import CheckpointFolder
@@ -40,6 +41,11 @@ def fit_here(rows, cores=2, engine=LocalEngine, given=None, **params):
     batch = rows if isinstance(rows, pa.Array) else pa.array(rows, pa.list_(pa.string()))
     with closing(engine(LocalCorpus([[batch]]), cores)) as running:
         return fit(settings, running, checkpoint, given=given)
+
+
+def in_full_tier(cases, but):
+    assert but in cases
+    return [case if case == but else pytest.param(case, marks=pytest.mark.full) for case in cases]
 
 
 def token_table(spark, rows, kind="string"):

@@ -13,7 +13,16 @@ import pytest
 from sparkw2v import Vectors
 from sparkw2v.formats import model_folder
 from sparkw2v.formats.folder import ArrowFolder
-from tests.helpers import JOB, SMALL, SMALL_ROWS, assert_same_bits, fit_here, run, total
+from tests.helpers import (
+    JOB,
+    SMALL,
+    SMALL_ROWS,
+    assert_same_bits,
+    fit_here,
+    in_full_tier,
+    run,
+    total,
+)
 
 TRAIN = [sys.executable, "-m", "sparkw2v", "train"]
 
@@ -55,7 +64,7 @@ def test_a_terminal_gets_a_bar(files):
     assert all(part in shown for part in ("100%|", "48.0k/48.0k tokens", "words/s", "loss", "left"))
 
 
-@pytest.mark.parametrize("master", ["none", "local[2]"])
+@pytest.mark.parametrize("master", in_full_tier(["none", "local[2]"], but="none"))
 def test_ctrl_c_stops_cleanly(files, master):
     command = [*TRAIN, *files, "--master", master, "--max-iter", "100000"]
     with subprocess.Popen(

@@ -19,6 +19,7 @@ PARAMS = {"vectorSize": 16, "numPartitions": 3, "negative": 2, "hs": True, "roun
 FLAGS = "corpus.txt --output model --vector-size 16 --negative 2"
 
 
+@pytest.mark.full
 def test_workers_without_the_package_get_a_clear_message(submit, here):
     result = run(*submit, JOB, *FLAGS.split())
     assert result.returncode == 1
@@ -26,6 +27,7 @@ def test_workers_without_the_package_get_a_clear_message(submit, here):
     assert "Traceback" not in result.stdout + result.stderr
 
 
+@pytest.mark.full
 def test_shipping_an_environment_by_archives(submit, bundle, here):
     with zipfile.ZipFile(bundle) as package:
         package.extractall(bare_environment(here / "packed"))

@@ -16,7 +16,16 @@ from sparkw2v.word2vec.merge import merge_messages
 from sparkw2v.word2vec.messages import Change, Delta, Merged, Report, Tally
 from sparkw2v.word2vec.plan import Plan
 from sparkw2v.word2vec.settings import Settings
-from tests.helpers import MODES, SMALL, SMALL_ROWS, assert_same_bits, fit_here, recovery, total
+from tests.helpers import (
+    MODES,
+    SMALL,
+    SMALL_ROWS,
+    assert_same_bits,
+    fit_here,
+    in_full_tier,
+    recovery,
+    total,
+)
 
 CORPUS = corpora.topical(words=2000, topics=20, rows=25_000, length=12)
 
@@ -40,18 +49,27 @@ def keeps_quality(model, reference, corpus=CORPUS):
     return in_scale and recovery(corpus, model) >= 0.95 * recovery(corpus, reference)
 
 
-@pytest.mark.parametrize("partitions", [2, 16, 64])
+# A fit of 64 replicas is slow, so the quick tier has one mode of them.
+MODES_AT_64 = in_full_tier(MODES, but="cbow-negatives")
+
+
+@pytest.mark.parametrize("partitions", [2, 16])
 @pytest.mark.parametrize("mode", MODES)
 def test_the_damped_merge_keeps_quality(mode, partitions):
     assert keeps_quality(fit_corpus(mode, numPartitions=partitions), alone(mode))
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", MODES_AT_64)
+def test_it_does_so_at_64_partitions(mode):
+    assert keeps_quality(fit_corpus(mode, numPartitions=64), alone(mode))
+
+
+@pytest.mark.parametrize("mode", MODES_AT_64)
 def test_an_average_does_not(mode):
     assert not keeps_quality(fit_corpus(mode, numPartitions=64, merge="average"), alone(mode))
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", MODES_AT_64)
 def test_a_sum_diverges(mode):
     with pytest.raises(DivergedError, match="set merge to 'damped'"):
         fit_corpus(mode, numPartitions=64, merge="sum")
@@ -66,7 +84,7 @@ UNLIKE_PROSE = {
 }
 
 
-@pytest.mark.parametrize("name", UNLIKE_PROSE)
+@pytest.mark.parametrize("name", in_full_tier(UNLIKE_PROSE, but="sorted by topic"))
 def test_data_unlike_prose(name):
     corpus, partitions, params = UNLIKE_PROSE[name]
     one, many = (fit_here(corpus.lists(), numPartitions=p, **params) for p in (1, partitions))
