@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,15 +42,21 @@ def sessions(clusters: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Re
 
 
 def peak_bytes(process: psutil.Process) -> int:
-    with suppress(OSError):
+    with suppress(OSError, IndexError):  # a process that has ended has no such line
         status = Path(f"/proc/{process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) * 1024
     return 0
 
 
-def largest_worker() -> int:
-    children = psutil.Process().children(recursive=True)
-    return max(peak_bytes(child) for child in children if "python" in child.name())
+def largest_worker_until(fit: Future[Word2VecModel]) -> int:
+    """Looks every second, as a shard's process may end with its stage."""
+    largest = 0
+    while wait([fit], timeout=1).not_done:
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if "python" in child.name():
+                    largest = max(largest, peak_bytes(child))
+    return largest
 
 
 def main() -> None:
@@ -71,8 +78,9 @@ def main() -> None:
         )
         started = time.perf_counter()
         estimator = Word2Vec(inputCol="tokens", scratchDir=scratch).setParams(**PARAMS)
-        largest: list[int] = []  # after each round, as a shard's process may end with its stage
-        model = estimator.setCallback(lambda _: largest.append(largest_worker())).fit(rows)
+        with ThreadPoolExecutor(1) as pool:
+            fit = pool.submit(estimator.fit, rows)
+            largest, model = largest_worker_until(fit), fit.result()
         fitted = time.perf_counter()
         model.save(f"{scratch}/model")
         training = model._embedding.training
@@ -86,10 +94,10 @@ def main() -> None:
         )
         print_row(f"2 x {training['tokens']:,} tokens", *(f"{seconds:.0f}" for seconds in times))
         print_header("Peak GB", "A shard's weights", "The largest worker", "The driver's Python")
-        peaks = weights / 2, max(largest), peak_bytes(psutil.Process())
+        peaks = weights / 2, largest, peak_bytes(psutil.Process())
         print_row("", *(f"{peak / 1e9:.2f}" for peak in peaks))
 
-        del model
+        del model, fit
         model = Word2VecModel.load(f"{scratch}/model")
         vocabulary = model._embedding.vocabulary
         assert vocabulary.counts is not None
