@@ -46,7 +46,7 @@ class InProcess:
         return read_locally(inputs)
 
     def fit(self, settings: Settings, corpus: Inputs | EncodedCorpus, given: Given) -> Embedding:
-        source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
+        source = _opened(corpus)
         if settings.sharded:
             scratch = TemporaryDirectory(dir=settings.scratch_dir)
             path = settings.checkpoint_dir or self._cleanup.enter_context(scratch)
@@ -70,7 +70,7 @@ class InProcess:
         checkpoint = None
         if settings.checkpoint_dir:
             checkpoint = TopicCheckpoint(ArrowFolder(settings.checkpoint_dir), settings)
-        source = LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus
+        source = _opened(corpus)
         with closing(source):
             engine = LocalTopicEngine(source, usable_cores(), machine_bytes())
             return fit_topics(settings, engine, lists, checkpoint, bar=True)
@@ -92,3 +92,7 @@ class InProcess:
                 files = mapped(stored, corpus.encoders(vocabulary), usable_cores())
                 for number, file in enumerate(files):
                     output.write(f"{chunks}/{number:09d}.parquet", file)
+
+
+def _opened(corpus: Inputs | EncodedCorpus) -> LocalCorpus | EncodedCorpus:
+    return LocalCorpus(local_shares(corpus)) if isinstance(corpus, Inputs) else corpus

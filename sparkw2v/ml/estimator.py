@@ -14,10 +14,7 @@ from pyspark.sql.types import BooleanType
 from sparkw2v.errors import InputError
 from sparkw2v.formats.given import settings_and_given
 from sparkw2v.formats.vectors import Vectors
-from sparkw2v.ml.columns import (
-    check_batch,
-    find_column,
-)
+from sparkw2v.ml.columns import check_batch, find_column
 from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.model import Word2VecModel
 from sparkw2v.ml.params import set_keywords, setter

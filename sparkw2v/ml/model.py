@@ -15,11 +15,7 @@ from sparkw2v.formats.exchange.exporting import export
 from sparkw2v.formats.folder import Folder, Location
 from sparkw2v.formats.given import load_either
 from sparkw2v.formats.vectors import Vectors
-from sparkw2v.ml.columns import (
-    check_new_column,
-    check_token_kind,
-    find_column,
-)
+from sparkw2v.ml.columns import check_new_column, check_token_kind, find_column
 from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.persistence import ParamsWriter, restore_params, saved_params
 from sparkw2v.ml.summary import TrainingSummary

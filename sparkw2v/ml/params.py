@@ -44,6 +44,8 @@ def setter(param: Param[Any]) -> Callable[[Owner, Any], Owner]:
 
 def set_keywords(stage: Owner, params: dict[str, Any]) -> Owner:
     """For `setParams`, which in MLlib spells out the constructor's keywords."""
-    for name in params.keys() - {param.name for param in stage.params}:
-        raise TypeError(f"setParams() got an unexpected keyword argument {name!r}")
+    known = {param.name for param in stage.params}
+    for name in params:
+        if name not in known:
+            raise TypeError(f"setParams() got an unexpected keyword argument {name!r}")
     return stage._set(**params)

@@ -11,9 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
 from sparkw2v.errors import InputError
-from sparkw2v.ml.columns import (
-    find_column,
-)
+from sparkw2v.ml.columns import find_column
 from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.params import getter, set_keywords, setter
 from sparkw2v.ml.persistence import ParamsWriter

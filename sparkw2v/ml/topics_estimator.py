@@ -8,11 +8,7 @@ from pyspark.ml.util import DefaultParamsReadable, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 
 from sparkw2v.formats.word_lists import read_word_lists
-from sparkw2v.ml.columns import (
-    check_batch,
-    check_new_column,
-    token_column,
-)
+from sparkw2v.ml.columns import check_batch, check_new_column, token_column
 from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.params import set_keywords, setter
 from sparkw2v.ml.persistence import EstimatorReader, ParamsWriter

@@ -13,11 +13,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from sparkw2v.errors import InputError
 from sparkw2v.formats import topic_folder
 from sparkw2v.formats.folder import Folder, Location
-from sparkw2v.ml.columns import (
-    check_new_column,
-    check_token_kind,
-    token_column,
-)
+from sparkw2v.ml.columns import check_new_column, check_token_kind, token_column
 from sparkw2v.ml.errors import as_mllib_raises
 from sparkw2v.ml.persistence import ParamsWriter, restore_params, saved_params
 from sparkw2v.ml.topics_params import TopicParams

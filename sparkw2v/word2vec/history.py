@@ -1,4 +1,4 @@
-"""The record of a fit's rounds, and what follows from it: when to validate, save and stop."""
+"""The record of a fit's rounds, and what follows from it: when to validate and stop."""
 
 import time
 from collections.abc import Callable
