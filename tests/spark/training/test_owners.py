@@ -1,6 +1,8 @@
 """`modelPlacement="executors"` on a barrier stage."""
 
 import os
+import time
+from contextlib import closing, contextmanager
 from functools import partial
 from unittest.mock import patch
 
@@ -14,6 +16,8 @@ from sparkw2v.spark.training.peers import owner_host, tasks
 from sparkw2v.word2vec.fit_inputs import FitInputs
 from sparkw2v.word2vec.settings import Settings
 from sparkw2v.word2vec.training.owners.store import OwnerStore
+from sparkw2v.word2vec.training.peers.calls import Secret
+from sparkw2v.word2vec.training.peers.flight import Listener
 from sparkw2v.word2vec.training.replicated import placement
 from tests.helpers import SMALL_ROWS, assert_same_bits, fit_here, token_table
 from tests.word2vec.training.sharded.helpers import in_memory
@@ -115,6 +119,22 @@ def test_dynamic_allocation_is_refused_before_the_corpus_is_read(spark):
         pytest.raises(InputError, match=r"set spark\.dynamicAllocation\.enabled=false"),
     ):
         estimator().fit(rows)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("tasks", "failures"), [(2, 1), (32, 0)])
+def test_many_tasks_get_longer_to_answer_each_other(monkeypatch, tasks, failures):
+    @contextmanager
+    def on_a_busy_host(settings, service, secret):
+        answer = service.answer
+        service.answer = lambda request: time.sleep(5) or answer(request)
+        with closing(Listener(service, secret, "127.0.0.1", 0)) as listener:
+            yield [listener.address] * tasks
+
+    monkeypatch.setattr(owner_host, "meeting", on_a_busy_host)
+    monkeypatch.setattr(owner_host, "all_gather", lambda *_: None)
+    found = owner_host._call_the_others(Settings(), Secret(), False, iter([]))
+    assert len(list(found)) == failures
 
 
 @pytest.mark.full

@@ -27,7 +27,8 @@ from sparkw2v.word2vec.training.devices import DEVICES
 from sparkw2v.word2vec.training.owners.service import OwnerService, Verb
 from sparkw2v.word2vec.training.peers.calls import PeerError, Secret
 
-_ROUTE_SECONDS = 4.0
+# Every task connects to every other at once, so on a busy host the answers of many come late.
+_ROUTE_SECONDS_A_TASK, _LEAST_ROUTE_SECONDS, _MOST_ROUTE_SECONDS = 0.5, 4.0, 20.0
 _START_SECONDS = 60.0  # an automatic placement does not queue for a cluster that stays busy
 _CALLS_AT_ONCE = 64
 _ENCRYPTION = ("network.crypto.enabled", "ssl.rpc.enabled", "authenticate.enableSaslEncryption")
@@ -106,7 +107,7 @@ def _call_the_others(
     def failure_of(address: str) -> str:
         if needs_tls and not address.startswith("grpc+tls"):
             return "Spark encrypts its traffic, and the executors have no SPARKW2V_TLS_CERT"
-        call = Peer(address, secret, _ROUTE_SECONDS)
+        call = Peer(address, secret, seconds)
         pulse = np.array([Verb.PULSE, 0, 0, 0], np.int64)
         try:
             while call([pulse]) is None:
@@ -118,7 +119,9 @@ def _call_the_others(
 
     deque(batches, maxlen=0)
     with meeting(settings, OwnerService(0, 1), secret) as addresses:
-        deadline = time.monotonic() + _ROUTE_SECONDS
+        seconds = max(len(addresses) * _ROUTE_SECONDS_A_TASK, _LEAST_ROUTE_SECONDS)
+        seconds = min(seconds, _MOST_ROUTE_SECONDS)
+        deadline = time.monotonic() + seconds
         with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
             failure = next(filter(None, pool.map(failure_of, addresses)), "")
             pool.shutdown(cancel_futures=True)
