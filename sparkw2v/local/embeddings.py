@@ -71,7 +71,7 @@ def _trained(
         source = source_of(data, given.options)
         params, initial = source.agreed(given.params), None
         if isinstance(params.get("initialModel"), Vectors):
-            initial = params.pop("initialModel")._whole
+            initial = params.pop("initialModel")._all_that_is_left()
         elif not isinstance(other := params.get("initialModel", ""), str):
             raise InputError(
                 f"initial_model must be Vectors or a model's folder, not a {type(other).__name__}; "

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from sparkw2v import Vectors, Word2Vec, Word2VecModel
+from sparkw2v import Vectors, Word2Vec, Word2VecModel, train
 from sparkw2v.cli.main import main
 from sparkw2v.errors import InputError
 from sparkw2v.storage.folder import ArrowFolder
@@ -65,6 +65,15 @@ def test_vectors_whose_folder_is_gone_are_aligned_with_a_warning(model, folder):
     with pytest.warns(UserWarning, match="without the output vectors.*no such folder"):
         turned = loaded.aligned_to(Vectors(model))
     np.testing.assert_array_equal(turned.matrix, Vectors(model).aligned_to(Vectors(model)).matrix)
+
+
+def test_vectors_whose_folder_is_gone_go_on_training_with_a_warning(tmp_path):
+    Vectors(fit_here(SMALL_ROWS, negative=5)).save(tmp_path / "model")
+    loaded = Vectors.load(tmp_path / "model")
+    shutil.rmtree(tmp_path / "model")
+    with pytest.warns(UserWarning, match="without the output vectors.*no such folder"):
+        trained = train(SMALL_ROWS, initial_model=loaded, step_size=1e-9)
+    np.testing.assert_allclose(trained[loaded.index_to_key], loaded.matrix, atol=1e-6)
 
 
 def test_an_export_onto_its_own_folder_keeps_the_outputs_and_the_stage(model, tmp_path):
