@@ -20,7 +20,7 @@ from gensim.models import phrases as gensims
 from gensim.models.word2vec import LineSentence
 
 from benchmarks.data import Data, describe_machine, print_header, print_row
-from benchmarks.turns import race
+from benchmarks.turns import alternate, compared, seconds_of
 from sparkw2v import ENGLISH_CONNECTOR_WORDS, train_phrases
 
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -47,7 +47,13 @@ print(time.perf_counter() - start, model._phrasing.passes[0].entries, model._phr
 
 def compare(name: str, us: Callable[[], Sized], them: Callable[[], Sized]) -> None:
     results: dict[str, Sized] = {}
-    cells = race(lambda: results.update(ours=us()), lambda: results.update(theirs=them()))
+
+    def seconds(side: str, work: Callable[[], Sized]) -> float:
+        results.pop(side, None)  # freeing the last run's result is no part of this run
+        return seconds_of(lambda: results.update({side: work()}))
+
+    runs = alternate(lambda: seconds("ours", us), {"gensim": lambda: seconds("theirs", them)})
+    cells = compared(*runs.values())
     print_row(name, f"{len(results['ours']):,}", results["ours"] == results["theirs"], *cells)
 
 
