@@ -8,6 +8,8 @@ from hypothesis import settings
 from tests.connect_server import connect_server
 from tests.helpers import QUICK_JVM
 
+LONGEST_ID = 80
+
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -24,6 +26,15 @@ def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run tests/native/cuda on a real GPU")
     parser.addoption("--sanitize", action="store_true", help="build the CUDA shim with sanitizers")
     parser.addoption("--connect", action="store_true", help="test against a Spark Connect server")
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Names a file's content by its argument, since every worker must collect the same names.
+
+    Packed bytes hold the second in which they were made.
+    """
+    is_content = isinstance(val, bytes) or (isinstance(val, str) and len(val) > LONGEST_ID)
+    return argname if is_content else None
 
 
 def pytest_collection_modifyitems(config, items):

@@ -238,7 +238,6 @@ def test_event_flags_that_do_not_fit(cli, flags, complaint):
         ("a.jsonl", '{"text": "é é é é é"}'.encode("latin-1"), "--input-col text", "UTF-8"),
         ("a.jsonl", '{"who": 1, "what.id": 1.5, "when": 1}', EVENTS, "item column holds double"),
     ],
-    ids=lambda value: str(value)[:20],
 )
 def test_one_clear_line(train, name, data, flags, complaint):
     outcome = train(f"{write(name, data)} {flags}")

@@ -70,7 +70,6 @@ def refusal(outcome):
         ("a.ZIP", zipped(TEXT), ""),
         ("a.csv.zip", zipped(CSV), "--input-col text"),
     ],
-    ids=lambda value: str(value)[:9],
 )
 def test_what_spark_cannot_unpack_is_read_without_it(train, request, name, data, flags):
     outcome = train(f"{write(name, data)} {flags}")
@@ -92,7 +91,6 @@ def test_what_spark_cannot_unpack_is_read_without_it(train, request, name, data,
         ("a.jsonl", pickle.dumps(ROWS), "--input-col text", "it is a Python pickle"),
         ("a.txt", "plain words\n".encode("utf-16-le") * 9, "", "it is full of zero bytes"),
     ],
-    ids=lambda value: str(value)[:12],
 )
 @SPARK_IN_FULL
 def test_a_file_of_another_type_is_named(train, name, data, flags, complaint):
