@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from sparkw2v.corpus.chunks import Chunk
 from sparkw2v.errors import InputError
@@ -18,48 +18,45 @@ PLACE, CONTENT = ("origin", "source", "index"), ("rows", "tokens", "checksum")
 Key = tuple[Any, ...]
 """A chunk's place and content."""
 
-# The JVM copies a value several times. So the ids of a chunk with one huge row go on in further
-# records, which hold nothing else.
-_RECORD_IDS = 4_000_000
+# The JVM copies a record several times, and keeps a task's copies for up to two seconds after its
+# end. With a whole chunk in a record, quick tasks fill a heap of 1 GB.
+_RECORD_BYTES = 1 << 20
 
 
 def records_schema(word: str, tag: str | None) -> str:
     """Returns the schema of the records, for words and tags of those Spark types."""
     return (
         "origin string, source int, index int, rows bigint, tokens bigint, checksum bigint, "
-        f"size bigint, words array<{word}>, counts array<bigint>, ids binary, lengths binary, "
-        f"section int{f', tags array<{tag}>' if tag else ''}"
+        f"size bigint, records int, section int, words array<{word}>, counts array<bigint>, "
+        f"ids binary, lengths binary{f', tags array<{tag}>' if tag else ''}"
     )
 
 
 def as_records(chunk: Chunk, place: Key, section: int) -> Iterator[pa.RecordBatch]:
-    """Yields a chunk's record, and any further ones that its ids need."""
-    (origin, source, index), counts, entries = place, chunk.counts(), [0, len(chunk.words)]
-    sections = pa.array([section], pa.int32())
-    record = pa.record_batch(
-        {
-            "origin": [origin],
-            "source": pa.array([source], pa.int32()),
-            "index": pa.array([index], pa.int32()),
-            "rows": [len(chunk.lengths)],
-            "tokens": [len(chunk.ids)],
-            "checksum": [zlib.crc32(chunk.ids.data)],
-            "size": [chunk.words.nbytes + counts.nbytes],
-            "words": pa.ListArray.from_arrays(entries, chunk.words),
-            "counts": pa.ListArray.from_arrays(entries, counts),
-            "ids": _as_binary(chunk.ids[:_RECORD_IDS]),
-            "lengths": _as_binary(chunk.lengths),
-            "section": sections,
-        }
-    )
+    """Yields a chunk as records that each hold an equal share of its arrays. Only the first
+    describes the chunk, and says how many records it has."""
+    (origin, source, index), counts = place, chunk.counts()
+    arrays = {"words": chunk.words, "counts": counts, "ids": chunk.ids, "lengths": chunk.lengths}
     if chunk.tags is not None:
-        tags = pa.ListArray.from_arrays([0, len(chunk.tags)], chunk.tags)
-        record = record.append_column("tags", tags)
-    yield record
-    blank = {field.name: pa.nulls(1, field.type) for field in record.schema}
-    for at in range(_RECORD_IDS, len(chunk.ids), _RECORD_IDS):
-        ids = _as_binary(chunk.ids[at : at + _RECORD_IDS])
-        yield pa.record_batch({**blank, "ids": ids, "section": sections})
+        arrays["tags"] = chunk.tags
+    records = sum(array.nbytes for array in arrays.values()) // _RECORD_BYTES + 1
+    head = {
+        "origin": pa.array([origin]),
+        "source": pa.array([source], pa.int32()),
+        "index": pa.array([index], pa.int32()),
+        "rows": pa.array([len(chunk.lengths)]),
+        "tokens": pa.array([len(chunk.ids)]),
+        "checksum": pa.array([zlib.crc32(chunk.ids.data)]),
+        "size": pa.array([chunk.words.nbytes + counts.nbytes]),
+        "records": pa.array([records], pa.int32()),
+    }
+    blank = {name: pa.nulls(1, value.type) for name, value in head.items()}
+    for number in range(records):
+        record = {**(blank if number else head), "section": pa.array([section], pa.int32())}
+        for name, array in arrays.items():
+            share = array[len(array) * number // records : len(array) * (number + 1) // records]
+            record[name] = _as_binary(share) if name in ("ids", "lengths") else _as_list(share)
+        yield pa.record_batch(record)
 
 
 def from_records(
@@ -67,22 +64,30 @@ def from_records(
 ) -> Iterator[tuple[Key, Chunk]]:
     """Yields each chunk with its key, which must be among those that were `counted`."""
     records = (batch.slice(i, 1) for batch in batches for i in range(batch.num_rows))
-    for record in records:
-        key = tuple(record[name][0].as_py() for name in PLACE + CONTENT)
+    for first in records:
+        key = tuple(first[name][0].as_py() for name in PLACE + CONTENT)
         if key not in counted:
             raise InputError(
                 "Spark lost part of the corpus and read it again, but the input had changed; "
                 "set checkpointDir, or write the input to files first"
             )
-        further = range(_RECORD_IDS, record["tokens"][0].as_py(), _RECORD_IDS)
-        parts = [record, *islice(records, len(further))]
-        ids = np.concatenate(
-            [np.frombuffer(part["ids"][0].as_buffer(), np.int32) for part in parts]
-        )
-        lengths = np.frombuffer(record["lengths"][0].as_buffer(), np.int64)
-        tags = record["tags"][0].values if "tags" in record.schema.names else None
-        yield key, Chunk(record["words"][0].values, ids, lengths, tags)
+        shares = [first, *islice(records, first["records"][0].as_py() - 1)]
+        ids, lengths = _joined(shares, "ids", np.int32), _joined(shares, "lengths", np.int64)
+        tags = _joined_lists(shares, "tags") if "tags" in first.schema.names else None
+        yield key, Chunk(_joined_lists(shares, "words"), ids, lengths, tags)
 
 
 def _as_binary(values: NDArray[Any]) -> pa.Array:
     return pa.array([values.tobytes()], pa.binary())
+
+
+def _as_list(values: pa.Array | NDArray[Any]) -> pa.Array:
+    return pa.ListArray.from_arrays([0, len(values)], values)
+
+
+def _joined(records: list[pa.RecordBatch], column: str, kind: DTypeLike) -> NDArray[Any]:
+    return np.concatenate([np.frombuffer(each[column][0].as_buffer(), kind) for each in records])
+
+
+def _joined_lists(records: list[pa.RecordBatch], column: str) -> pa.Array:
+    return pa.concat_arrays([each[column][0].values for each in records])

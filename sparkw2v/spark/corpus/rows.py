@@ -98,7 +98,7 @@ class RowsCorpus:
 
     @property
     def dictionaries(self) -> DataFrame:
-        """The `words` of each chunk, and their `counts`."""
+        """Lists of the chunks' `words`, and of their `counts`."""
         return self._chunks.select("words", "counts")
 
     def size(self) -> tuple[int, int]:

@@ -82,7 +82,7 @@ def test_a_large_partition_comes_back_in_sections(spark):
         sizes = [len(chunk.tokens) for chunk in chunks]
         yield pa.record_batch({"tokens": pa.array([sum(sizes)], pa.int64())})
 
-    # The first row takes two records, which must stay together.
+    # The first row takes many records, which must stay together.
     tokens = "array_repeat(cast(id % 7 as int), if(id = 0, 4500000, 10)) as tokens"
     with patch("sparkw2v.spark.corpus.rows._SECTION_BYTES", 1 << 20):
         corpus = RowsCorpus(spark.range(0, 15_000, 1, 1).selectExpr(tokens))
