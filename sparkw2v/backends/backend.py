@@ -19,6 +19,7 @@ from sparkw2v.corpus.phrases.learning import PhraseCorpus, choose_phrases, learn
 from sparkw2v.corpus.phrases.phrasing import Phrasing
 from sparkw2v.corpus.phrases.settings import PhraseSettings
 from sparkw2v.corpus.readers.inputs import Inputs
+from sparkw2v.corpus.row_weights import takes_no_weights
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.errors import InputError
 from sparkw2v.storage.folder import Folder, Scratch, new_name
@@ -125,6 +126,8 @@ class Backend(Word2VecBackend, Generic[AnyCorpus]):
 
     def encode(self, settings: Settings, inputs: Inputs, output: Folder, overwrite: bool) -> None:
         """Counts and encodes a corpus, and stores it in `output`."""
+        if inputs.is_weighted:
+            raise takes_no_weights("an encoded corpus")
         origin = encoded_folder.origin_of(inputs, settings.to_params(), self.open_folder)
         with self._working_on(corpus := self.open_corpus(inputs)):
             counts = corpus.count(settings.min_count, settings.max_vocab_size)
@@ -219,6 +222,7 @@ class Source:
     """Adds to the user's params those that an encoded corpus has fixed."""
     phrases: PhraseSettings | Phrasing | None = None
     """The phrases to join, or how to find them."""
+    is_weighted: bool = False
 
     @classmethod
     def of_files(
@@ -228,7 +232,7 @@ class Source:
         folders = [backend.open_folder(path) for path in inputs.paths]
         encoded = [folder for folder in folders if holds_encoded_corpus(folder)]
         if not encoded:
-            return cls(partial(backend.open_corpus, inputs), inputs.folding, phrases=phrases)
+            return cls(partial(backend.open_corpus, inputs), inputs.folding, phrases=phrases, is_weighted=inputs.is_weighted)
         if len(folders) > 1:
             raise InputError(f"{encoded[0].path} is an encoded corpus, and must be the only INPUT")
         corpus = EncodedCorpus(encoded[0])
@@ -245,6 +249,8 @@ def train_embedding(
     backend: Backend[Any], source: Source, settings: Settings, given: FitInputs
 ) -> Embedding:
     """Trains vectors of words or documents, and records in them how the text was read."""
+    if source.is_weighted and (settings.sharded or settings.trains_documents):
+        raise takes_no_weights(f"{named('execution')} 'sharded'" if settings.sharded else "Doc2Vec")
     if given.initial:
         _warn_of_other_folding(given.initial, source.folding)
     model = backend.train_word2vec(settings, source.open(), _folded(given, source), source.phrases)
@@ -269,6 +275,8 @@ def train_topic_model(
     backend: Backend[Any], source: Source, params: Mapping[str, Any], lists: "WordLists", bar: bool
 ) -> "Topics":
     """Fits topics with the settings that the user gave, and records how the text was read."""
+    if source.is_weighted:
+        raise takes_no_weights("a topic model")
     settings = TopicSettings.from_params(source.merge_params(dict(params)))
     lists = lists.in_lower_case() if source.folding["lowercase"] else lists
     model = backend.train_topics(settings, source.open(), lists, bar, phrases=source.phrases)

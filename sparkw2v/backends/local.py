@@ -3,7 +3,7 @@
 import operator
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import cached_property, partial
 from itertools import chain
@@ -17,11 +17,12 @@ from sparkw2v.backends.backend import Backend
 from sparkw2v.base.machine import PROCESS_BYTES, MemoryUse, machine_bytes, usable_cores
 from sparkw2v.corpus.chunks import EncodedChunk
 from sparkw2v.corpus.encoded_folder import EncodedCorpus, as_record
-from sparkw2v.corpus.local import LocalCorpus, SpooledCorpus
+from sparkw2v.corpus.local import LocalCorpus, SpooledCorpus, run_tallies
 from sparkw2v.corpus.phrases.learning import PhraseCorpus, encoded_has_no_phrases, find_phrases
 from sparkw2v.corpus.readers.files import local_splits, read_locally
 from sparkw2v.corpus.readers.inputs import Inputs
 from sparkw2v.corpus.segments import SAMPLES, SegmentSpool
+from sparkw2v.corpus.tallies import Entries, Tally, TallyJob
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.native.matrices import zeros
 from sparkw2v.native.threads import StopFlag, in_threads, map_in_threads, results_of, stoppable_pool
@@ -115,6 +116,9 @@ class LocalBackend(Backend[LocalCorpus]):
 
     def check_plan(self, plan: Plan) -> None:
         plan.device.check_memory(plan.layout, plan.settings.vector_size)
+
+    def tally(self, corpus: LocalCorpus, vocabulary: Vocabulary, tallies: Sequence[Tally]) -> list[Entries]:
+        return run_tallies(corpus, vocabulary, TallyJob(tallies), self.cores)
 
     def digest(self, corpus: LocalCorpus, vocabulary: Vocabulary) -> int:
         """Returns checksums of the tokens and of the rows' lengths.

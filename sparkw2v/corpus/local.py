@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from sparkw2v.corpus.chunks import Chunk, EncodedChunk, make_chunks
 from sparkw2v.corpus.segments import Extent, Spool
+from sparkw2v.corpus.tallies import Entries, TallyJob
 from sparkw2v.corpus.vocabulary import Vocabulary, WordCounter, WordCounts
 from sparkw2v.errors import InputError
 from sparkw2v.native.threads import in_threads, map_in_threads, raise_if_stopped
@@ -94,7 +95,7 @@ class SpooledCorpus:
         self, chunks_of: Callable[[_Part], Iterable[Chunk]], parts: Iterable[_Part]
     ) -> _Spooled:
         counter, tags, lock = WordCounter(), WordCounter(), threading.Lock()
-        tag_types = set()
+        tag_types, fields = set(), set[str]()
 
         def read(part: _Part) -> list[tuple[Extent, int, int]]:
             spooled = []
@@ -103,6 +104,7 @@ class SpooledCorpus:
                 counts, stored = chunk.counts(), self._spool.append(_serialised(chunk))
                 with lock:
                     counter.add(chunk.words, counts)
+                    fields.update(chunk.row_fields)
                     if chunk.tags is not None:
                         tag_types.add(chunk.tags.type)
                         if len(tag_types) > 1:
@@ -114,6 +116,7 @@ class SpooledCorpus:
         each = in_threads if isinstance(parts, Sequence) else map_in_threads
         chunks = list(chain.from_iterable(each(read, parts, self._threads)))
         found = counter.word_counts(sum(rows for _, rows, _ in chunks))
+        found = replace(found, is_weighted="weights" in fields)
         if tag_types:
             found = replace(found, tags=tags.word_counts(0).frequent["word"].combine_chunks())
         return found, chunks
@@ -122,16 +125,33 @@ class SpooledCorpus:
         return EncodedChunk.of(_stored_chunk(self._spool, stored), vocabulary, row, token)
 
 
+def run_tallies(
+    corpus: LocalCorpus, vocabulary: Vocabulary, job: TallyJob, threads: int
+) -> list[Entries]:
+    """Returns the sums of each of the job's tallies. What is mapped waits in a temporary file."""
+    extents: list[list[Extent]] = [[] for _ in range(job.groups)]
+    with closing(Spool()) as spool:
+
+        def map_chunk(encode: Callable[[], EncodedChunk]) -> None:
+            for group, payload in job.map(encode()):
+                raise_if_stopped()
+                extents[group].append(spool.append(payload))
+
+        def reduce(group: int) -> tuple[int, bytes]:
+            return group, job.reduce(group, (spool.read(*extent) for extent in extents[group]))
+
+        in_threads(map_chunk, corpus.encoders(vocabulary), threads)
+        return job.results(in_threads(reduce, range(job.groups), threads))
+
+
 def _stored_chunk(spool: Spool, stored: Extent) -> Chunk:
     batch = pa.ipc.open_stream(spool.read(*stored)).read_next_batch()
-    words, ids, lengths, *tags = (column.values for column in batch.columns)
-    return Chunk(words, ids.to_numpy(), lengths.to_numpy(), *tags)
+    arrays = {name: batch[name].values for name in batch.schema.names}
+    return Chunk(**arrays | {name: arrays[name].to_numpy() for name in ("ids", "lengths")})
 
 
 def _serialised(chunk: Chunk) -> pa.Buffer:
-    arrays = {"words": chunk.words, "ids": chunk.ids, "lengths": chunk.lengths}
-    if chunk.tags is not None:
-        arrays["tags"] = chunk.tags
+    arrays = {"words": chunk.words, "ids": chunk.ids, "lengths": chunk.lengths} | chunk.row_fields
     batch = pa.record_batch(
         {name: pa.ListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()}
     )

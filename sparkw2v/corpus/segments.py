@@ -8,9 +8,9 @@ import os
 import struct
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -32,6 +32,9 @@ HELD_OUT = -2
 """The `step` of the sentences that are kept for validation."""
 MOST_HELD_OUT_TOKENS = 4_000_000
 """The most tokens that are held out. More would cost time, and make the loss no surer."""
+
+LONGEST_SESSION = 1000
+"""For `recommend`, a row of more known tokens counts as several sessions."""
 
 SAMPLES = range(HELD_OUT, 0)
 """The steps of both samples. Partition 0 holds them, and the driver reads them."""
@@ -56,12 +59,16 @@ class Segment:
     """The input row of each sentence, or the number of its tag."""
     lengths: NDArray[np.int64]
     tokens: NDArray[np.int32]
+    weights: NDArray[np.float64] | None = None
+    """Of each sentence, if the rows have weights."""
 
     def to_bytes(self) -> bytes:
         """Serialises the segment as the payload that docs/formats.md describes."""
-        header = _HEADER.pack(self.step, ~len(self.lengths), len(self.tokens))
+        count = len(self.tokens) if self.weights is None else ~len(self.tokens)
+        header = _HEADER.pack(self.step, ~len(self.lengths), count)
+        weights = b"" if self.weights is None else self.weights.data
         ids = np.concatenate([self.lengths, self.tokens], dtype=np.int32)
-        return b"".join((header, self.documents.data, pack_ids(ids).data))
+        return b"".join((header, self.documents.data, weights, pack_ids(ids).data))
 
     @classmethod
     def from_bytes(cls, payload: bytes) -> "Segment":
@@ -71,9 +78,20 @@ class Segment:
             tokens = np.frombuffer(payload, np.int32, offset=_PLAIN_HEADER_BYTES + table.nbytes)
             return cls(step, table[:sentences], table[sentences:], tokens)
         documents = np.frombuffer(payload, np.int64, sentences := ~sentences, _HEADER.size)
-        packed = np.frombuffer(payload, np.uint8, offset=_HEADER.size + documents.nbytes)
-        ids = unpack_ids(packed, sentences + count)
-        return cls(step, documents, ids[:sentences].astype(np.int64), ids[sentences:])
+        at, weights = _HEADER.size + documents.nbytes, None
+        if count < 0:
+            weights = np.frombuffer(payload, np.float64, sentences, at)
+            at, count = at + weights.nbytes, ~count
+        ids = unpack_ids(np.frombuffer(payload, np.uint8, offset=at), sentences + count)
+        return cls(step, documents, ids[:sentences].astype(np.int64), ids[sentences:], weights)
+
+
+def join_segments(parts: Sequence[Segment]) -> Segment:
+    """Puts segments end to end, at the step of the first."""
+    if len(parts) == 1:
+        return parts[0]
+    names = ["documents", "lengths", "tokens", *["weights"] * (parts[0].weights is not None)]
+    return Segment(parts[0].step, *(np.concatenate([getattr(p, n) for p in parts]) for n in names))
 
 
 def step_of(payload: bytes) -> int:
@@ -92,10 +110,8 @@ class SegmentPart(NamedTuple):
 
 def join_parts(payloads: Iterable[bytes]) -> Iterator[Segment]:
     """Joins the payloads of one partition's sorted segment parts into whole segments."""
-    for step, group in groupby(map(Segment.from_bytes, payloads), key=lambda part: part.step):
-        parts = list(group)
-        arrays = zip(*((part.documents, part.lengths, part.tokens) for part in parts), strict=True)
-        yield parts[0] if len(parts) == 1 else Segment(step, *map(np.concatenate, arrays))
+    for _, parts in groupby(map(Segment.from_bytes, payloads), key=lambda part: part.step):
+        yield join_segments(list(parts))
 
 
 @dataclass(frozen=True)
@@ -111,6 +127,8 @@ class CorpusPartitioner:
     holds_out_halves: bool = False
     """Whether a sentence gives only its second half to validation, so that its document still
     gets a vector."""
+    held_sessions: bytes = b""
+    """The positions, as int64, of the sessions that are kept for learning `recommend`'s score."""
 
     @property
     def segment_tokens(self) -> int:
@@ -133,6 +151,7 @@ class CorpusPartitioner:
 
     def parts(self, chunk: EncodedChunk) -> Iterator[SegmentPart]:
         """Cuts a chunk into segment parts, with its held-out sentences and its probe sample."""
+        chunk = self._without_held_sessions(chunk) if self.held_sessions else chunk
         tokens = chunk.tokens
         rows, lengths, positions = cut_into_sentences(chunk, self.max_sentence_length)
         documents, positions = chunk.documents_of(rows), positions + chunk.first_token
@@ -143,7 +162,7 @@ class CorpusPartitioner:
             yield SegmentPart(0, HELD_OUT, int(positions[held][0]), segment.to_bytes())
             left = (lengths := lengths - tails) > 0
             documents, lengths, positions = documents[left], lengths[left], positions[left]
-            tokens = tokens[~of_tokens]
+            rows, tokens = rows[left], tokens[~of_tokens]
         offsets = np.concatenate([[0], np.cumsum(lengths)])
 
         numbers = positions // self.segment_tokens
@@ -152,7 +171,8 @@ class CorpusPartitioner:
         for start, stop in pairwise(edges):
             step, partition = divmod(int(shuffled[numbers[start]]), self.partitions)
             text = tokens[offsets[start] : offsets[stop]]
-            segment = Segment(step, documents[start:stop], lengths[start:stop], text)
+            weights = None if chunk.weights is None else chunk.weights[rows[start:stop]]
+            segment = Segment(step, documents[start:stop], lengths[start:stop], text, weights)
             yield SegmentPart(partition, step, int(positions[start]), segment.to_bytes())
 
         spacing = max(self.input_tokens // _PROBE_SNIPPETS, 1)
@@ -162,6 +182,12 @@ class CorpusPartitioner:
             snippets = tokens[np.repeat(offsets[chosen], sizes) + ranks_within(sizes)]
             segment = Segment(PROBE, documents[chosen], sizes, snippets)
             yield SegmentPart(0, PROBE, int(positions[chosen[0]]), segment.to_bytes())
+
+    def _without_held_sessions(self, chunk: EncodedChunk) -> EncodedChunk:
+        rows, lengths, positions = cut_into_sentences(chunk, LONGEST_SESSION)
+        is_kept = ~np.isin(positions + chunk.first_token, np.frombuffer(self.held_sessions, np.int64))
+        known = np.bincount(rows, lengths * is_kept, len(chunk.known)).astype(np.int64)
+        return replace(chunk, tokens=chunk.tokens[np.repeat(is_kept, lengths)], known=known)
 
     def _held_out(self, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Picks the sentences for validation. Not whole rows, as the input may be one huge row."""

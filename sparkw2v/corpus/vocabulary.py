@@ -29,6 +29,8 @@ class WordCounts:
     """Columns `word` and `count`, for at least the words that reach the minimum count."""
     tags: pa.Array | None = None
     """The distinct tags of the rows, in no set order, if they have tags."""
+    is_weighted: bool = False
+    """Whether the rows have weights, which these counts do not go by."""
 
     def check_not_empty(self) -> None:
         if not self.tokens:

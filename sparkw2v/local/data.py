@@ -14,7 +14,7 @@ import pyarrow as pa
 from sparkw2v.backends.backend import Source
 from sparkw2v.backends.local import LocalBackend
 from sparkw2v.base.machine import usable_cores
-from sparkw2v.corpus.chunks import Chunk, make_chunks
+from sparkw2v.corpus.chunks import Chunk, make_chunks, tokens_of
 from sparkw2v.corpus.local import InputSplit, SpooledCorpus
 from sparkw2v.corpus.phrases.phrasing import Phrasing
 from sparkw2v.corpus.phrases.settings import phrases_of
@@ -87,12 +87,17 @@ def source_of(data: Any, options: Mapping[str, Any]) -> Source:
         # The fit does the joining, and so the model remembers the phrases.
         splits = ([batch] for batch in data.unjoined_batches())
         return Source(partial(_spool, splits), data.phrasing.folding, phrases=data.phrasing)
-    return Source(lambda: _spool(_splits(data, inputs)), inputs.folding, phrases=phrases)
+    return Source(lambda: _spool(_splits(data, inputs)), inputs.folding, phrases=phrases, is_weighted=inputs.is_weighted)
 
 
 def token_batches(data: Any, options: Mapping[str, Any]) -> Iterator[pa.Array]:
-    """Reads data of any kind as batches of token lists, in its own order and without tags."""
-    inputs = replace(_inputs(data, options), tag=None)
+    """Reads data of any kind as batches of token lists, in its own order."""
+    return map(tokens_of, annotated_batches(data, options))
+
+
+def annotated_batches(data: Any, options: Mapping[str, Any]) -> Iterator[pa.Array]:
+    """Does what `token_batches` does, but keeps the users and weights of sessions."""
+    inputs = replace(_inputs(data, options), tag=None, weight=None)
     return chain.from_iterable(local_splits(inputs) if inputs.paths else _splits(data, inputs))
 
 
@@ -167,12 +172,12 @@ def _splits(data: Any, inputs: Inputs) -> Iterable[InputSplit]:
 
 def _batches(data: Any, inputs: Inputs) -> Iterator[pa.RecordBatch]:
     rows = _column(data, inputs.column or _column_names(data)[0]) if _is_table(data) else data
-    tags, done = as_arrow(_column(data, inputs.tag)) if inputs.tag else None, 0
+    further, done = {name: as_arrow(_column(data, name)) for name in inputs.columns[1:]}, 0
     for batch in rows.batches() if isinstance(rows, JoinedRows) else row_batches(rows):
         if not (done or inputs.strip_punctuation):
             refuse_printed_lists(starts_of(batch))
         columns = {inputs.column or "tokens": batch}
-        if inputs.tag and tags is not None:
-            columns[inputs.tag] = pa.concat_arrays(tags[done : done + len(batch)].chunks)
+        for name, values in further.items():
+            columns[name] = pa.concat_arrays(values[done : done + len(batch)].chunks)
         done += len(batch)
         yield pa.record_batch(columns)

@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import IntegralType, StringType
 
 from sparkw2v.base.settings_schema import check_values
-from sparkw2v.corpus.readers.inputs import TAG
+from sparkw2v.corpus.chunks import TAG
 from sparkw2v.corpus.vocabulary import RowNumbers
 from sparkw2v.errors import InputError
 from sparkw2v.ml.columns import check_token_kind, find_column, vector_metadata

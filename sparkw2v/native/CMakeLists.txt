@@ -41,7 +41,7 @@ set_property(SOURCE src/cpu.c PROPERTY COMPILE_DEFINITIONS W2V_ABI_VERSION=0x${d
 
 function(add_instruction_set isa)
   add_library(${isa} OBJECT src/changes.c src/merge.c src/shard.c src/train.c)
-  target_sources(${isa} PRIVATE src/search/floats.c src/search/sums.c)
+  target_sources(${isa} PRIVATE src/search/floats.c src/search/histories.c src/search/sums.c)
   target_sources(${isa} PRIVATE src/busy_rows.c src/train_bags.c src/train_tree.c)
   target_sources(${isa} PRIVATE src/topics/infer.c src/topics/sweep.c)
   target_compile_definitions(${isa} PRIVATE W2V_ISA=${isa} W2V_ISA_${isa})

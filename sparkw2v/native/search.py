@@ -100,17 +100,6 @@ class Changes(NamedTuple):
     amounts: Floats
 
     @classmethod
-    def of(
-        cls, queries: int, owners: NDArray[np.int64], rows: Ids, amounts: NDArray[np.floating]
-    ) -> "Changes":
-        """Takes each change's query, row and amount. Of several for a row, the least holds."""
-        order = np.argsort(keys := owners << 32 | rows.astype(np.int64) + 1)
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        kept, least = order[firsts], np.minimum.reduceat(amounts[order], firsts)
-        bounds = np.searchsorted(owners[kept], np.arange(queries + 1))
-        return cls(bounds, rows[kept], least.astype(np.float32))
-
-    @classmethod
     def leaving_out(cls, rows: NDArray[np.integer]) -> "Changes":
         """Takes a row for each query, or as many rows for each. -1 stands for none."""
         each = 1 if rows.ndim == 1 else rows.shape[1]
@@ -120,6 +109,19 @@ class Changes(NamedTuple):
         amounts = np.empty(listed.size, np.float32)
         amounts.fill(-np.inf)
         return cls(np.arange(0, listed.size + 1, each, dtype=np.int64), listed.ravel(), amounts)
+
+    def chosen(self, queries: NDArray[np.intp]) -> "Changes":
+        """Returns those of some queries, which rise."""
+        lengths = np.diff(self.bounds)
+        kept = np.repeat(np.isin(np.arange(len(lengths)), queries), lengths)
+        return Changes(np.append(0, np.cumsum(lengths[queries])), self.rows[kept], self.amounts[kept])
+
+    def amounts_at(self, rows: Ids) -> Floats:
+        """Takes as many rows for each query, and returns what it adds to their scores."""
+        firsts = np.arange(len(rows)) << 32
+        keys = np.append(np.repeat(firsts, np.diff(self.bounds)) + self.rows, 2**62)
+        places = np.searchsorted(keys, wanted := firsts[:, None] + rows)
+        return np.where(keys[places] == wanted, np.append(self.amounts, 0)[places], 0).astype("f4")
 
 
 class BestMatches:

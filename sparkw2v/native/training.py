@@ -72,6 +72,8 @@ class Text(NamedTuple):
     """The epoch under which its figures are recorded."""
     noise: Noise | None = None
     """What its negatives are drawn from, if not the objective's noise."""
+    surplus: int = 0
+    """How many more tokens it has than the corpus has there, as weights repeat and drop rows."""
 
     def struct(self) -> Any:
         """Returns the text as C takes it, valid only while the arrays and this thread live. C

@@ -1,6 +1,6 @@
 """The backend that trains on Spark, for the commands and the Estimators alike."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -21,6 +21,8 @@ from sparkw2v.corpus.phrases.learning import PhraseCorpus, encoded_has_no_phrase
 from sparkw2v.corpus.phrases.phrasing import PhrasePass
 from sparkw2v.corpus.phrases.settings import PhraseSettings
 from sparkw2v.corpus.readers.inputs import Inputs
+from sparkw2v.corpus.tallies import Entries, Tally, TallyJob
+from sparkw2v.spark.corpus.tallies import run_tallies
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.errors import InputError, PlacementError
 from sparkw2v.spark.corpus.bad_files import find_undecodable
@@ -196,6 +198,11 @@ class SparkBackend(Backend[SparkCorpus]):
     @cached_property
     def _memory(self) -> Memory:
         return Memory(self._spark)
+
+    def tally(self, corpus: SparkCorpus, vocabulary: Vocabulary, tallies: Sequence[Tally]) -> list[Entries]:
+        if isinstance(corpus, RowsCorpus) and self._is_held_here(corpus):
+            return LocalBackend(1).tally(corpus, vocabulary, tallies)
+        return run_tallies(corpus, vocabulary, TallyJob(tallies))
 
     def digest(self, corpus: SparkCorpus, vocabulary: Vocabulary) -> int:
         parts = corpus.map_encoded(vocabulary, _digest_task, "digest bigint").collect()

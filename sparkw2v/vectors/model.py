@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import fields, replace
 from functools import cached_property
@@ -24,6 +24,8 @@ from sparkw2v.word2vec.exchange.writing import OUR_FORMAT, export
 from sparkw2v.word2vec.features import Features
 from sparkw2v.word2vec.fit_inputs import embedding_to_align_to
 from sparkw2v.word2vec.model import Embedding, TrainingSummary, align, check_embedding
+from sparkw2v.word2vec.recommending.recommender import Overrides
+from sparkw2v.word2vec.recommending.score import LearntScore
 from sparkw2v.word2vec.search.queries import Neighbours, as_word_list
 from sparkw2v.word2vec.stored_model import StoredModel
 from sparkw2v.word2vec.subwords import Subwords
@@ -207,19 +209,32 @@ class Vectors(KeyedVectors):
         count: int = 10,
         among: Iterable[Word] | None = None,
         exclude: Iterable[Word] | None = None,
+        *,
+        repeats: bool | None = None,
+        decay: float | None = None,
+        boost: Mapping[Any, float] | None = None,
     ) -> Neighbours:
         """Finds the items that are likeliest to follow a history.
 
         Parameters
         ----------
         history : iterable of items
-            From old to new. Unknown items are skipped, and the last is never offered.
+            From old to new. Unknown items are skipped. With no known item, the most popular are
+            offered.
         count : int
             How many items to return.
         among : iterable of items, optional
             The only items that may be offered.
         exclude : iterable of items, optional
             Items that must not be offered.
+        repeats : bool, optional
+            Whether the history's own items may be offered, the last one too. By default they are,
+            as far as the fit's sessions came back to theirs.
+        decay : float, optional
+            Each older item's weight against the next, from 0 for the last item alone to 1 for a
+            customer's whole history. By default the fit's own.
+        boost : mapping of item to float, optional
+            What to add to some items' scores. Adding 1 about triples an item's odds.
 
         Returns
         -------
@@ -231,7 +246,9 @@ class Vectors(KeyedVectors):
         >>> vectors.recommend(["kettle", "teapot"], 2)
         [('strainer', 4.1), ('mug', 3.7)]
         """
-        return self._searches().recommendations(history, count, among, exclude)
+        queries = self._searches()
+        overrides = Overrides(repeats, decay, queries.boost_of(boost))
+        return queries.recommendations(history, count, among, exclude, overrides)
 
     def from_features(self, features: Iterable[str]) -> Floats:
         """Makes a vector for an item that the fit never saw, from its features.
@@ -356,6 +373,6 @@ def _in_memory(part: Any) -> Any:
     """Returns a model, or a part of one, with every matrix read in."""
     if isinstance(part, BlockMatrix):
         return part[:]
-    if isinstance(part, Embedding | Subwords | Features):
+    if isinstance(part, Embedding | Subwords | Features | LearntScore):
         return replace(part, **{f.name: _in_memory(getattr(part, f.name)) for f in fields(part)})
     return None if isinstance(part, Scratch) else part

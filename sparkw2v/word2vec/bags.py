@@ -47,10 +47,11 @@ class Bags(NamedTuple):
         opens = np.diff(known.owners, prepend=-1) != 0
         return known.filter(opens | (np.diff(known.rows, prepend=-1) != 0))
 
-    def last(self) -> Ids:
-        """Returns each list's last row, or -1."""
-        ends = np.append(-1, self.rows)[self.bounds[1:]]
-        return np.where(self.lengths > 0, ends, -1).astype(np.int32)
+    def split(self, lists: int) -> tuple["Bags", "Bags"]:
+        """Returns so many first lists, and the others."""
+        at = self.bounds[lists]
+        rest = Bags(self.rows[at:], self.bounds[lists:] - at)
+        return Bags(self.rows[:at], self.bounds[: lists + 1]), rest
 
     def chosen(self, lists: NDArray[np.int64]) -> "Bags":
         """Returns the lists of those numbers."""

@@ -24,7 +24,7 @@ from sparkw2v.word2vec.trees import Tree
 # What the weights mean, which words get one, and the step that suited them. How long to train is
 # the new fit's own choice.
 _INHERITED = (
-    *("preset", "minCount", "stepSize"),
+    *("preset", "minCount", "stepSize", "transitions"),
     *("architecture", "negative", "hs", "negativeExponent", "sample", "cbowGradient"),
     *("windowSize", "windowType", "windowSide", "maxSentenceLength", "trainWords"),
 )

@@ -16,6 +16,7 @@ from sparkw2v.storage.folder import Scratch
 from sparkw2v.storage.location import Location
 from sparkw2v.storage.parts import BlockMatrix, FetchedMatrix, Matrix
 from sparkw2v.word2vec.features import Features
+from sparkw2v.word2vec.recommending.score import LearntScore
 from sparkw2v.word2vec.search.neighbours import unit_rows
 from sparkw2v.word2vec.settings import AUTOMATIC
 from sparkw2v.word2vec.subwords import Subwords
@@ -66,6 +67,8 @@ class Embedding:
     word_model: "Embedding | None" = None
     phrases: Phrasing | None = None
     """How the text was read, if its phrases were joined."""
+    score: LearntScore | None = None
+    """What `recommend` goes by, if the fit learnt it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", params_without_secrets(self.params))
@@ -230,7 +233,7 @@ def _rotate(model: Embedding, rotation: Floats) -> Embedding:
     def rotated(matrix: Matrix | None) -> Floats | None:
         return None if matrix is None else matrix[:] @ rotation
 
-    subwords, features = model.subwords, model.features
+    subwords, features, score = model.subwords, model.features, model.score
 
     return replace(
         model,
@@ -239,5 +242,6 @@ def _rotate(model: Embedding, rotation: Floats) -> Embedding:
         negative_weights=rotated(model.negative_weights),
         subwords=subwords and replace(subwords, vectors=subwords.vectors[:] @ rotation),
         features=features and replace(features, vectors=features.vectors[:] @ rotation),
+        score=score and replace(score, smoothed_vectors=rotated(score.smoothed_vectors)),
         word_model=model.word_model and _rotate(model.word_model, rotation),
     )

@@ -14,6 +14,7 @@ AUTOMATIC = "maxIter", "sample"
 _LEAST_SAMPLE = 1e-5
 _LEAST_INFERENCE_EPOCHS = 10
 MAX_VECTOR_SIZE = 65_536
+MOST_TRANSITIONS = 10_000
 _INT32 = 2**31 - 1
 _LONGEST_NGRAM = 100
 _WIDEST_ON_GPU = 1024
@@ -68,7 +69,7 @@ PRESETS = {
     "sessions": Preset(
         {
             **{"vectorSize": 128, "minCount": 1, "stepSize": 0.05, "windowSize": 6},
-            **{"negative": 15, "negativeExponent": 0.5},
+            **{"negative": 15, "negativeExponent": 0.5, "transitions": 200},
         },
         uses_per_word=3000,
         fewest_epochs=5,
@@ -180,6 +181,13 @@ class Settings(Checked):
     )
     features: str | None = setting(
         None, str, "a table with tokens in its first column, and their features in the others"
+    )
+    transitions: int = setting(
+        0,
+        int,
+        "followers that are counted for each item, for recommend; each takes 16 bytes",
+        least=0,
+        most=MOST_TRANSITIONS,
     )
     tree_dir: str | None = setting(
         None, str, "folder of tree_point and tree_code files, in place of Huffman's tree"
@@ -360,6 +368,11 @@ class Settings(Checked):
         return True
 
     @property
+    def learns_score(self) -> bool:
+        """Whether the fit counts its sessions, and learns the weights of `recommend`'s score."""
+        return bool(self.transitions or self.preset == "sessions") and not self.trains_documents
+
+    @property
     def uses_tree(self) -> bool:
         return not self.negative if self.hs is None else self.hs
 
@@ -383,6 +396,7 @@ class Settings(Checked):
             "windowSize": self.window_type == "row" and f"{named('windowType')} is row",
             **dict.fromkeys(("minN", "buckets"), not self.max_n and f"{named('maxN')} is 0"),
             "numThreads": self.device == "cuda" and f"{named('device')} is cuda",
+            "transitions": self.trains_documents and "the vectors are of documents",
             "treeDir": not self.uses_tree and f"{named('hs')} is off",
             "validationInterval": not validating and "nothing is held out",
             "merge": (self.sharded and f"{named('execution')} is sharded")

@@ -90,7 +90,7 @@ class PhrasePass:
         remains[ids] = True
         ids = (np.cumsum(remains, dtype=np.int32) - 1).take(ids)
         words = words.filter(remains).cast(chunk.words.type)
-        return Chunk(words, ids, chunk.lengths - lost, chunk.tags), used
+        return Chunk(words, ids, chunk.lengths - lost, **chunk.row_fields), used
 
     def joined_sentence(self, tokens: Iterable[str]) -> list[str]:
         """Joins one sentence as `joined` would, but without the fixed cost of arrays."""

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkw2v.corpus.chunks import attach_tags
+from sparkw2v.corpus.chunks import annotated, fields_of
 from sparkw2v.corpus.readers.inputs import Inputs
 from sparkw2v.corpus.readers.mistakes import Skipped
 from sparkw2v.corpus.readers.sessions import sessions_of_batches
@@ -91,10 +91,11 @@ def token_splits(
 ) -> list[Iterator[pa.Array]]:
     """Returns batches of token lists: the rows of each split, or sessions, or walks.
 
-    `skipped` is what reading the splits fills in.
+    They are `annotated` with what else the rows have. `skipped` is what reading the splits fills in.
     """
     if inputs.events:  # they must all be sorted together
-        return [sessions_of_batches(_tidy(splits, skipped, "users or items"), inputs.events.gap)]
+        events = _tidy(splits, skipped, "users or items")
+        return [sessions_of_batches(events, inputs.events.gap, inputs.events.half_life)]
     if inputs.edges:
         nothing = pa.table(dict.fromkeys(("src", "dst"), pa.array([], pa.string())))
         edges = list(_tidy(splits, skipped, "nodes"))
@@ -102,9 +103,7 @@ def token_splits(
         batches = range(len(graph.plan.batches))
         each = -(-len(batches) // _MOST_WALK_SPLITS)
         return [graph.walks(batches[first : first + each]) for first in batches[::each]]
-    if inputs.tag:
-        return [(attach_tags(*batch.columns) for batch in split) for split in splits]
-    return [(batch.column(0) for batch in split) for split in splits]
+    return [(annotated(batch.column(0), fields_of(batch)) for batch in split) for split in splits]
 
 
 class WantedColumns:
@@ -114,7 +113,7 @@ class WantedColumns:
         paths, self._kind = paths_of(held), kind
         self._names = inputs.check_columns(names_of(paths)) or held.names[:1]
         self._paths = [by_name(paths)[name] for name in self._names]
-        roles = dict(zip(self._paths, inputs.roles, strict=False))
+        roles = dict(zip(self._paths, inputs.column_roles, strict=False))
         fields = []
         for column in dict.fromkeys(path[0] for path in self._paths):
             field = prune_field(held.field(column), [p[1:] for p in self._paths if p[0] == column])

@@ -15,6 +15,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs, json, parquet
 
+from sparkw2v.corpus.chunks import tokens_of
 from sparkw2v.corpus.readers.batches import WantedColumns, token_splits
 from sparkw2v.corpus.readers.delimited.columns import first_top, table_of
 from sparkw2v.corpus.readers.delimited.layout import LineError
@@ -218,11 +219,11 @@ def read_locally(inputs: Inputs) -> Iterator[pa.Array]:
     """Yields batches of token lists: the files' rows in the order of their names, or sessions, or
     walks."""
     for split in local_splits(inputs):
-        yield from split
+        yield from map(tokens_of, split)
 
 
 def local_splits(inputs: Inputs) -> list[Iterator[pa.Array]]:
-    """Returns what `read_locally` gives, in parts that can be read at the same time."""
+    """Returns what `read_locally` gives, but `annotated`, in parts that threads can read."""
     files = sorted(
         (f for path in inputs.paths for f in listed_files(path)), key=lambda f: f[1].path
     )

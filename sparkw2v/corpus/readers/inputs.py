@@ -10,6 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from sparkw2v.base.naming import named
+from sparkw2v.corpus.chunks import TAG, WEIGHT
+from sparkw2v.corpus.row_weights import checked_weights
 from sparkw2v.corpus.readers.delimited.layout import USUAL_LAYOUT, WHITESPACE, Layout
 from sparkw2v.corpus.readers.lines import ids, integer_lists, token_lists, without_punctuation
 from sparkw2v.corpus.readers.sessions import Events, tidy_events
@@ -18,9 +20,6 @@ from sparkw2v.errors import InputError
 from sparkw2v.storage.file_types import DECOMPRESSED_SUFFIXES
 
 log = logging.getLogger(__name__)
-
-TAG = "tag"
-"""The name that a column of tags has once it has been read."""
 
 GRAPH_FORMATS = ("edgelist", "adjlist")
 FORMATS = ("text", "parquet", "json", "csv", *GRAPH_FORMATS)
@@ -56,6 +55,13 @@ class Inputs:
     preset: str | None = None
     walking: WalkSettings = field(default_factory=WalkSettings)
     """For a graph whose columns no option names."""
+    weight: str | None = None
+    """The column of weights beside `column`. Events and edges name their own."""
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the rows of tokens have weights."""
+        return bool(self.weight or (self.events and (self.events.weight or self.events.half_life)))
 
     @property
     def kind(self) -> str:
@@ -84,9 +90,15 @@ class Inputs:
         return table.columns if (table := self.events or self.edges) else {}
 
     @property
+    def column_roles(self) -> dict[str, str]:
+        """The columns to read, by their roles, whatever the table holds."""
+        of_rows = {"tokens": self.column, TAG: self.tag, WEIGHT: self.weight}
+        return {role: name for role, name in of_rows.items() if name} or self.roles
+
+    @property
     def columns(self) -> list[str]:
         """The columns to read; none for plain text."""
-        return list(filter(None, [self.column, self.tag])) or list(self.roles.values())
+        return list(self.column_roles.values())
 
     @property
     def folding(self) -> dict[str, bool]:
@@ -179,8 +191,10 @@ class Inputs:
             return tidy_edges(by_role, *how)
         rows = without_punctuation(batch.column(0)) if self.strip_punctuation else batch.column(0)
         rows = token_lists(rows, self.lowercase)
+        last = batch.num_columns - 1
+        if self.weight:
+            batch = batch.set_column(last, WEIGHT, checked_weights(batch.column(last)))
         if self.tag:
-            last = batch.num_columns - 1
             batch = batch.set_column(last, TAG, ids(batch.column(last), "tag", kind == "csv"))
         return batch.set_column(0, "tokens", integer_lists(rows) if self.integers else rows)
 

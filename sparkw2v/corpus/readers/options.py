@@ -88,11 +88,16 @@ class InputOptions(LayoutOptions):
     session_gap: float = setting(
         DEFAULT_GAP, float, "a longer pause, in seconds, ends a session", least=0
     )
+    half_life: float | None = setting(
+        None, float, "in a table of events: seconds in which a session's weight halves", above=0
+    )
     src_col: str | None = _column(
         "in a table of edges: the column of sources; the graph is then walked"
     )
     dst_col: str | None = _column("in a table of edges: the column of destinations")
-    weight_col: str | None = _column("in a table of edges: the column of weights")
+    weight_col: str | None = _column(
+        "column of how much a row or an edge counts; a session gets the mean of its events' weights"
+    )
     num_walks: int = same_setting(WalkSettings, "num_walks")
     walk_length: int = same_setting(WalkSettings, "walk_length")
     p: float = same_setting(WalkSettings, "p")
@@ -137,7 +142,9 @@ def inputs_of(paths: Sequence[str], given: Mapping[str, Any]) -> Inputs:
         given.get("tagCol"),
         given.get("preset"),
         walks,
+        given.get("weightCol") if given.get("inputCol") else None,
     )
+    _check_weights(inputs, given)
     is_named_a_graph = any(format_by_name(path) in GRAPH_FORMATS for path in paths)
     if not (inputs.edges or inputs.wants_graph or is_named_a_graph):
         for name in walking.keys() - {"seed", *given.get(FROM_CONFIG, ())}:
@@ -161,6 +168,14 @@ def inputs_of(paths: Sequence[str], given: Mapping[str, Any]) -> Inputs:
     return inputs
 
 
+def _check_weights(inputs: Inputs, given: Mapping[str, Any]) -> None:
+    weight = given.get("weightCol")
+    if weight and weight == inputs.column:
+        raise InputError(f"the column {weight!r} is named for two roles")
+    if inputs.tag and weight:
+        raise InputError(f"documents take no weights; drop {named('weightCol')}")
+
+
 def layout_of(given: Mapping[str, Any]) -> Layout:
     """Checks the options that say how a table is written, which `given` holds by Param name."""
     check_values(given, INPUT_OPTIONS)
@@ -172,8 +187,11 @@ def layout_of(given: Mapping[str, Any]) -> Layout:
 def _events_of(given: Mapping[str, Any]) -> Events | None:
     names = ("userCol", "itemCol", "timeCol", "orderCol", "sessionCol", "sessionGap")
     user, item, time, order, session, gap = (given.get(name) for name in names)
-    unit = given.get("timeUnit")
-    if user is item is time is order is session is None and unit:
+    unit, weight, half_life = map(given.get, ("timeUnit", "weightCol", "halfLife"))
+    weighs_events = weight and not any(map(given.get, ("inputCol", "srcCol", "dstCol")))
+    if weighs_events and given.get("preset") == "graphs":
+        raise InputError(f"edges need both {named('srcCol')} and {named('dstCol')}")
+    if user is item is time is order is session is None and (unit or half_life or weighs_events):
         user, item, time = USUAL_EVENTS.columns.values()
     if user is item is time is order is session is None:
         if gap is not None:
@@ -197,13 +215,15 @@ def _events_of(given: Mapping[str, Any]) -> Events | None:
         )
     if unit and time is None:
         warnings.warn(f"{named('timeUnit')} has no effect without {named('timeCol')}", stacklevel=1)
+    if half_life and time is None:
+        raise InputError(f"{named('halfLife')} needs {named('timeCol')}")
     gap = DEFAULT_GAP if gap is None else float(gap)
-    return Events(user, item, time, gap, order, session, unit)
+    return Events(user, item, time, gap, order, session, unit, weight, half_life)
 
 
 def _edges_of(given: Mapping[str, Any], walks: WalkSettings) -> Edges | None:
     src, dst, weight = (given.get(name) for name in ("srcCol", "dstCol", "weightCol"))
-    if src is dst is weight is None:
+    if src is dst is None:
         return None
     if src is None or dst is None:
         raise InputError(f"edges need both {named('srcCol')} and {named('dstCol')}")

@@ -1,7 +1,7 @@
 """Groups events into sessions.
 
 A table of events has its columns named by their roles: `item`, and some of `user`, `session`,
-`time` and `order`. Both backends bring each owner's events together, and `arrange` does the rest.
+`time`, `order` and `weight`. Both backends bring each owner's events together, and `arrange` does the rest.
 
 Without Spark, a long log goes to a temporary file in runs, each sorted by its first owner and cut
 into blocks. Then one range of owners at a time is read back from the blocks that overlap it.
@@ -23,6 +23,8 @@ from numpy.typing import NDArray
 
 from sparkw2v.base.hashing import mix_bits
 from sparkw2v.base.naming import named
+from sparkw2v.corpus.chunks import USER, WEIGHT, annotated
+from sparkw2v.corpus.row_weights import Fading, checked_weights, time_bounds
 from sparkw2v.corpus.readers.lines import (
     as_integers,
     as_tokens,
@@ -175,6 +177,8 @@ class Events:
     session: str | None = None
     time_unit: str | None = None
     """None is seconds, unless the times look like dates."""
+    weight: str | None = None
+    half_life: float | None = None
 
     def __post_init__(self) -> None:
         names = list(self.columns.values())
@@ -184,7 +188,7 @@ class Events:
     @property
     def columns(self) -> dict[str, str]:
         """The names of the columns, by their roles."""
-        named = {role: getattr(self, role) for role in (*OWNERS, "item", "time", "order")}
+        named = {role: getattr(self, role) for role in (*OWNERS, "item", "time", "order", WEIGHT)}
         return {role: name for role, name in named.items() if name is not None}
 
     def check_times(self, first: pa.Table) -> None:
@@ -209,11 +213,11 @@ def tidy_events(
     whole = _with_all(pa.record_batch(columns), (*OWNERS, "item", "time"))
     items = as_tokens(whole["item"], lowercase, integers)
     keyed = with_sort_keys(whole.set_column(roles.index("item"), "item", items), unit)
-    return keyed.select(among((*OWNERS, *_SORT_KEYS, "item"), keyed.schema.names))
+    return keyed.select(among((*OWNERS, *_SORT_KEYS, "item", WEIGHT), keyed.schema.names))
 
 
 def with_sort_keys(events: pa.RecordBatch, unit: str = "s") -> pa.RecordBatch:
-    """Adds the sort keys that apply, and drops the events whose time is blank."""
+    """Adds the sort keys that apply, drops the events whose time is blank, and checks weights."""
     roles = events.schema.names
     if "time" in roles:
         events = events.append_column("microseconds", microseconds(events["time"], unit))
@@ -221,6 +225,8 @@ def with_sort_keys(events: pa.RecordBatch, unit: str = "s") -> pa.RecordBatch:
     if "order" in roles:
         for name, key in zip(("rank", "exactRank"), _ranks(events["order"]), strict=True):
             events = events.append_column(name, key)
+    if WEIGHT in roles:
+        events = events.set_column(roles.index(WEIGHT), WEIGHT, checked_weights(events[WEIGHT]))
     return events
 
 
@@ -292,13 +298,28 @@ def _break_ties(
     order[places] = order[places][_order_of(keys)]
 
 
-def sessions_of(events: pa.Table, gap: float) -> Iterator[pa.Array]:
-    """Yields batches of sessions, by owner and then by time, from the result of `tidy_events`."""
+def session_weights(
+    events: pa.RecordBatch, order: NDArray[np.intp], bounds: NDArray[np.int64], fading: Fading | None
+) -> dict[str, pa.Array]:
+    """Returns any column `WEIGHT` of sessions: the mean of their events' weights, faded by age."""
+    weights: Any = 1.0
+    if is_weighted := WEIGHT in events.schema.names:
+        weights = np.add.reduceat(events[WEIGHT].to_numpy()[order], bounds[:-1]) / np.diff(bounds)
+    if fading:
+        weights = weights * fading.weights(events["microseconds"].to_numpy()[order[bounds[1:] - 1]])
+    return {WEIGHT: pa.array(weights)} if is_weighted or fading else {}
+
+
+def sessions_of(events: pa.Table, gap: float, fading: Fading | None = None) -> Iterator[pa.Array]:
+    """Yields batches of sessions, by owner and then by time, from the result of `tidy_events`.
+    They are `annotated` with any users and weights."""
     if not len(events):
         return
     whole = pa.record_batch(list(map(_joined, events.columns)), events.column_names)
     order, bounds = arrange(whole, among(OWNERS, events.column_names), gap)
-    sessions = pa.LargeListArray.from_arrays(bounds, whole["item"].take(order))
+    fields = session_weights(whole, order, bounds, fading)
+    fields |= {role: whole[role].take(order[bounds[:-1]]) for role in among([USER], events.column_names)}
+    sessions = annotated(pa.LargeListArray.from_arrays(bounds, whole["item"].take(order)), fields)
     for start in range(0, len(sessions), _BATCH_SESSIONS):
         yield sessions[start : start + _BATCH_SESSIONS]
 
@@ -335,25 +356,33 @@ class _Block(NamedTuple):
     extent: Extent
 
 
-def sessions_of_batches(batches: Iterable[pa.RecordBatch], gap: float) -> Iterator[pa.Array]:
+def sessions_of_batches(
+    batches: Iterable[pa.RecordBatch], gap: float, half_life: float | None = None
+) -> Iterator[pa.Array]:
     """Yields what `sessions_of` would for all of these results of `tidy_events` together."""
-    runs = in_runs(batches, _RUN_EVENTS)
+    runs, times = in_runs(batches, _RUN_EVENTS), list[int]()
+
+    def fading_after(run: pa.Table) -> Fading | None:
+        times.extend(time_bounds(run["microseconds"]) if half_life else ())
+        return Fading.of(half_life, times) if half_life else None
+
     if (run := next(runs, None)) is None:
         return
     if "rank" not in run.column_names:
         warn_of_ties(run[:TIE_SAMPLE])
     if len(run) < _RUN_EVENTS:  # so it is the only one
-        yield from sessions_of(run, gap)
+        yield from sessions_of(run, gap, fading_after(run))
         return
     schema, owner = run.schema, among(OWNERS, run.column_names)[0]
     with closing(Spool()) as spool:
         blocks: list[_Block] = []
         while run is not None:
             blocks += _spooled(run, owner, spool)
+            fading = fading_after(run)
             del run  # before the next is read
             run = next(runs, None)
         for events in _ranges(blocks, schema, owner, spool):
-            yield from sessions_of(events, gap)
+            yield from sessions_of(events, gap, fading)
 
 
 def in_runs(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:

@@ -1,7 +1,7 @@
 """A chunk of the corpus as the records that Spark caches."""
 
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkw2v.base.naming import named
-from sparkw2v.corpus.chunks import Chunk
+from sparkw2v.corpus.chunks import ROW_FIELDS, USER, WEIGHT, Chunk
 from sparkw2v.errors import InputError
 from sparkw2v.native.text import pack_ids, unpack_ids
 from sparkw2v.spark.platform.tasks import Batches
@@ -26,12 +26,14 @@ Key = tuple[Any, ...]
 _RECORD_BYTES = 1 << 20
 
 
-def records_schema(word: str, tag: str | None) -> str:
-    """Returns the schema of the records, for words and tags of those Spark types."""
+def records_schema(word: str, fields: Mapping[str, str]) -> str:
+    """Returns the schema of the records, for words and any `ROW_FIELDS` of those Spark types."""
+    kinds = {**fields, WEIGHT: "double", USER: "smallint"}
+    further = (f", {ROW_FIELDS[name]} array<{kinds[name]}>" for name in ROW_FIELDS if name in fields)
     return (
         "origin string, source int, number int, rows bigint, tokens bigint, checksum bigint, "
         f"size bigint, records int, section int, words array<{word}>, counts array<bigint>, "
-        f"ids binary{f', tags array<{tag}>' if tag else ''}"
+        f"ids binary{''.join(further)}"
     )
 
 
@@ -40,9 +42,7 @@ def as_records(chunk: Chunk, place: Key, section: int) -> Batches:
     describes the chunk, and says how many records it has."""
     (origin, source, index), counts = place, chunk.counts()
     ids = pack_ids(np.concatenate([chunk.lengths, chunk.ids], dtype=np.int32))
-    arrays = {"words": chunk.words, "counts": counts, "ids": ids}
-    if chunk.tags is not None:
-        arrays["tags"] = chunk.tags
+    arrays = {"words": chunk.words, "counts": counts, "ids": ids} | chunk.row_fields
     records = sum(array.nbytes for array in arrays.values()) // _RECORD_BYTES + 1
     head = {
         "origin": pa.array([origin]),
@@ -78,8 +78,9 @@ def from_records(batches: Batches, counted: Container[Key]) -> Iterator[tuple[Ke
         rows, tokens, _ = key[len(PLACE) :]
         ids = unpack_ids(stored, rows + tokens)
         lengths, ids = ids[:rows].astype(np.int64), ids[rows:]
-        tags = _concat_lists(shares, "tags") if "tags" in first.schema.names else None
-        yield key, Chunk(_concat_lists(shares, "words"), ids, lengths, tags)
+        names = (name for name in ROW_FIELDS.values() if name in first.schema.names)
+        fields = {name: _concat_lists(shares, name) for name in names}
+        yield key, Chunk(_concat_lists(shares, "words"), ids, lengths, **fields)
 
 
 def _as_binary(values: NDArray[Any]) -> pa.Array:

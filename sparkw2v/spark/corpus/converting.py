@@ -15,6 +15,7 @@ from pyspark.sql.types import (
     BinaryType,
     DataType,
     DecimalType,
+    DoubleType,
     IntegralType,
     MapType,
     StringType,
@@ -23,6 +24,8 @@ from pyspark.sql.types import (
     TimestampType,
 )
 
+from sparkw2v.corpus.chunks import WEIGHT
+from sparkw2v.corpus.row_weights import Fading, time_bounds
 from sparkw2v.corpus.readers import sessions
 from sparkw2v.corpus.readers.mistakes import NEEDED_ROLES, Skipped, may_be_blank
 from sparkw2v.corpus.readers.sessions import OWNERS, TIE_SAMPLE, among
@@ -97,9 +100,10 @@ def first_events(events: DataFrame) -> pa.Table:
     return collect_arrow(spelled.limit(TIE_SAMPLE))
 
 
-def sessions_of(events: DataFrame, gap: float, unit: str = "s") -> DataFrame:
+def sessions_of(events: DataFrame, gap: float, unit: str = "s", half_life: float | None = None) -> DataFrame:
     """Turns events, tidy or as they were given, into sessions: the owners, `start` and `end` if
-    there is a `time`, and `items`. They are sorted, so that a fit sees the same order every time.
+    there is a `time`, `items`, and any `weight`. They are sorted, so that a fit sees the same order
+    every time.
 
     A sample, which is taken at once, parts the owners into ranges. Tasks pack the events of each
     range for the shuffle, and arrange one range at a time. Spark would take longer to sort them.
@@ -110,6 +114,9 @@ def sessions_of(events: DataFrame, gap: float, unit: str = "s") -> DataFrame:
     fields = {role: kinds[role] for role in owners} | ends | {"items": ArrayType(kinds["item"])}
     for role in among(NEEDED_ROLES, events.columns):
         events = events.where(sql.col(role).isNotNull())
+    fading = Fading.of(half_life, _last_times(events, unit)) if half_life else None
+    if fading or WEIGHT in kinds:
+        fields[WEIGHT] = DoubleType()
     if not all(_sorts_plainly(kinds[role]) for role in owners):
         place = sql.row_number().over(Window.orderBy(*owners))
         places = events.select(*owners).distinct().withColumn("place", place)
@@ -123,8 +130,21 @@ def sessions_of(events: DataFrame, gap: float, unit: str = "s") -> DataFrame:
     )
     dealt = repartition_by_index(packed, f"cast(part * {tasks} div {ranges} as int)", tasks)
     schema = StructType([StructField(name, kind) for name, kind in fields.items()])
-    task = partial(_sessions_task, keys, gap, unit)
+    task = partial(_sessions_task, keys, gap, unit, fading)
     return map_in_arrow(dealt.sortWithinPartitions("part"), task, schema)
+
+
+def _last_times(events: DataFrame, unit: str) -> list[int]:
+    times = events.select(*among(("time", "microseconds"), events.columns))
+    with plain_errors():
+        found = map_in_arrow(times, partial(_last_times_task, unit), "time bigint")
+        return list(collect_arrow(found)["time"].to_pylist())
+
+
+def _last_times_task(unit: str, batches: Batches) -> Batches:
+    moments = (sessions.with_sort_keys(batch, unit)["microseconds"] for batch in batches)
+    lasts = pa.array([last for each in moments for last in time_bounds(each)], pa.int64())
+    yield pa.record_batch({"time": pa.array(time_bounds(lasts), pa.int64())})
 
 
 def _sorts_plainly(kind: DataType) -> bool:
@@ -154,7 +174,7 @@ def _pack_task(owner: str, starts: pa.Array, batches: Batches) -> Batches:
         yield pa.record_batch({"part": filled, "events": pa.array(packed, pa.binary())})
 
 
-def _sessions_task(keys: list[str], gap: float, unit: str, batches: Batches) -> Batches:
+def _sessions_task(keys: list[str], gap: float, unit: str, fading: Fading | None, batches: Batches) -> Batches:
     rows = (row for batch in batches for row in zip(batch[0].to_pylist(), batch[1], strict=True))
     for _, group in groupby(rows, itemgetter(0)):
         table = pa.concat_tables(pa.ipc.open_stream(row[1].as_buffer()).read_all() for row in group)
@@ -167,7 +187,7 @@ def _sessions_task(keys: list[str], gap: float, unit: str, batches: Batches) -> 
         if "time" in roles:
             columns |= {"start": events["time"].take(firsts), "end": events["time"].take(lasts)}
         columns["items"] = pa.ListArray.from_arrays(bounds, events["item"].take(order))
-        yield pa.record_batch(columns)
+        yield pa.record_batch(columns | sessions.session_weights(events, order, bounds, fading))
 
 
 def feature_table(table: object) -> FeatureTable:

@@ -21,7 +21,7 @@ from pyspark.sql import functions as sql
 from sparkw2v.corpus.readers.delimited.columns import table_of, top_of
 from sparkw2v.corpus.readers.delimited.layout import LineError
 from sparkw2v.corpus.readers.delimited.reader import Head, Reader, Top
-from sparkw2v.corpus.readers.inputs import TAG, Inputs
+from sparkw2v.corpus.readers.inputs import Inputs
 from sparkw2v.corpus.readers.lines import not_utf8
 from sparkw2v.corpus.readers.mistakes import FIRST_BYTES, FIRST_ROWS, Skipped, starts_of
 from sparkw2v.corpus.readers.sessions import TIE_SAMPLE
@@ -98,7 +98,7 @@ class DelimitedFiles:
         """The first events, or the starts of the first rows."""
 
     def rows(self, convert: Conversion | None = None) -> DataFrame:
-        """Returns events or edges by their roles, or `tokens` with any `origin` and tag."""
+        """Returns events or edges by their roles, or `tokens` with any `origin`, tag or weight."""
         none = pa.RecordBatch.from_pylist([], _schema(self.inputs))
         origin = "" if self._has_origin else None
         schema = from_arrow_schema(_finished(none, origin, convert).schema)
@@ -162,8 +162,7 @@ def _named(name: str, error: InputError, lines_above: int = 0) -> InputError:
 
 
 def _schema(inputs: Inputs) -> pa.Schema:
-    names = list(inputs.roles) or ["tokens", TAG][: len(inputs.columns)]
-    return pa.schema([(name, pa.string()) for name in names])
+    return pa.schema([(role, pa.string()) for role in inputs.column_roles])
 
 
 def _as_spark_holds(batch: pa.RecordBatch, inputs: Inputs) -> pa.RecordBatch:

@@ -12,9 +12,10 @@ from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType, DataType, IntegerType, LongType, StringType, StructType
 
 from sparkw2v.corpus.readers.batches import Path, by_name, names_of
-from sparkw2v.corpus.readers.inputs import TAG, Inputs
+from sparkw2v.corpus.readers.inputs import Inputs
+from sparkw2v.corpus.chunks import ROW_FIELDS
 from sparkw2v.corpus.readers.mistakes import refuse_printed_lists, starts_of
-from sparkw2v.corpus.readers.sessions import warn_of_ties
+from sparkw2v.corpus.readers.sessions import among, warn_of_ties
 from sparkw2v.corpus.readers.shapes import detect_text_layout
 from sparkw2v.errors import InputError
 from sparkw2v.spark.corpus.bad_files import FILE, OFFSET, checked_starts, refuse_archives
@@ -58,12 +59,13 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
     read = {"text": _of_text, "csv": _of_delimited}.get(inputs.kind, _of_table)
     inputs, rows = read(lines, inputs, len(files))
     if inputs.events:
-        return sessions_of(rows, inputs.events.gap).select(sql.col("items").alias("tokens"))
+        sessions = sessions_of(rows, inputs.events.gap, half_life=inputs.events.half_life)
+        return sessions.select(sql.col("items").alias("tokens"), *among([*ROW_FIELDS], sessions.columns))
     convert = partial(inputs.convert, kind=inputs.kind)
     if inputs.edges:
         return random_walks(rows, inputs.edges.walking, convert).toDF("tokens")
     rows = _in_order(rows, gathered) if gathered else rows
-    needs_converting = inputs.integers or inputs.strip_punctuation or inputs.tag
+    needs_converting = inputs.integers or inputs.strip_punctuation or inputs.columns[1:]
     return convert_batches(rows, convert) if needs_converting else rows
 
 
@@ -108,7 +110,7 @@ def _set_unless_set(spark: SparkSession, name: str, value: int) -> None:
 
 
 def _of_text(lines: DataFrame, inputs: Inputs, files: int) -> tuple[Inputs, DataFrame]:
-    return inputs, _rows(lines, [sql.col("value")], files)
+    return inputs, _rows(lines, {"tokens": sql.col("value")}, files)
 
 
 def _of_delimited(lines: DataFrame, inputs: Inputs, files: int) -> tuple[Inputs, DataFrame]:
@@ -136,7 +138,7 @@ def _of_table(lines: DataFrame, inputs: Inputs, files: int) -> tuple[Inputs, Dat
     wanted = (by_name(paths)[name] for name in inputs.check_columns(names_of(paths)))
     columns = [sql.col(".".join(map(quote_column, path))) for path in wanted]
     if not inputs.roles:
-        rows = _rows(table, columns, files)
+        rows = _rows(table, dict(zip(inputs.column_roles, columns, strict=True)), files)
         if isinstance(rows.schema[0].dataType, StringType):
             checked_starts(table, columns[0], inputs)
         return inputs, rows
@@ -165,8 +167,8 @@ def _check_first_events(inputs: Inputs, first: pa.Table) -> None:
         warn_of_ties(first)
 
 
-def _rows(table: DataFrame, columns: Sequence[Column], files: int) -> DataFrame:
-    tokens, tags = columns[0].alias("tokens"), [tag.alias(TAG) for tag in columns[1:]]
+def _rows(table: DataFrame, columns: dict[str, Column], files: int) -> DataFrame:
+    tokens, *further = (column.alias(role) for role, column in columns.items())
     held = table.select(tokens).schema[0].dataType
     if not (holds_tokens(held) or isinstance(held, StringType)):
         raise InputError(
@@ -174,6 +176,6 @@ def _rows(table: DataFrame, columns: Sequence[Column], files: int) -> DataFrame:
             "strings or integers"
         )
     if files == 1:  # already in order, and the origin costs two more copies of a huge line
-        return table.select(tokens, *tags)
+        return table.select(tokens, *further)
     origin = sql.concat_ws(" ", FILE, sql.lpad(sql.col(OFFSET).cast("string"), 19, "0"))
-    return table.select(tokens, origin.alias("origin"), *tags)
+    return table.select(tokens, origin.alias("origin"), *further)

@@ -15,9 +15,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType, StringType
 
-from sparkw2v.corpus.chunks import Chunk, EncodedChunk, attach_tags, make_chunks
+from sparkw2v.corpus.chunks import ROW_FIELDS, TAG, WEIGHT, Chunk, EncodedChunk, annotated, fields_of, make_chunks
 from sparkw2v.corpus.local import Corpus
-from sparkw2v.corpus.readers.inputs import TAG
 from sparkw2v.corpus.readers.lines import token_lists
 from sparkw2v.corpus.segments import MOST_HELD_OUT_TOKENS
 from sparkw2v.corpus.vocabulary import Vocabulary, WordCounter, WordCounts
@@ -86,15 +85,16 @@ class RowsCorpus:
     def __init__(self, rows: DataFrame, lowercase: bool = False) -> None:
         """The first column of `rows` holds token lists or lines. Rows are taken in the order of
         partitions, unless a column `origin` says where in the input each partition's came from.
-        A last column named `TAG` holds the rows' tags.
+        Further columns are named as the `ROW_FIELDS` are.
         """
         self.spark = rows.sparkSession
         self._broadcaster = broadcaster_for(self.spark)
         kind = rows.schema[0].dataType
         word = kind.elementType.simpleString() if isinstance(kind, ArrayType) else "string"
-        self._tagged, self.is_text = TAG in rows.columns, word.startswith("string")
-        tag = rows.schema[TAG].dataType.simpleString() if self._tagged else None
-        self._schema = records_schema(word, tag)
+        further = (field for field in rows.schema.fields[1:] if field.name in ROW_FIELDS)
+        self._fields = {field.name: field.dataType.simpleString() for field in further}
+        self._tagged, self.is_text = TAG in self._fields, word.startswith("string")
+        self._schema = records_schema(word, self._fields)
         self._rows, self._lowercase = _with_packed_tokens(rows), lowercase
         self._handles: dict[int, BroadcastHandle[tuple[Vocabulary, Starts]]] = {}
         self._further_handles: list[BroadcastHandle[Any]] = []
@@ -102,7 +102,7 @@ class RowsCorpus:
     @cached_property
     def _records_here(self) -> list[pa.RecordBatch] | None:
         """The chunks of a tiny input, which the driver makes so that no worker need start."""
-        if self._tagged or not self.is_text or (rows := tiny_input(self._rows)) is None:
+        if self._fields or not self.is_text or (rows := tiny_input(self._rows)) is None:
             return None
         return list(_chunk_records(self._lowercase, _SECTION_BYTES, 0, iter([rows])))
 
@@ -137,6 +137,7 @@ class RowsCorpus:
         self, min_count: int, most: int | None = None, known: Vocabulary | None = None
     ) -> WordCounts:
         counts = self._count_words(min_count, most, known)
+        counts = replace(counts, is_weighted=WEIGHT in self._fields)
         return replace(counts, tags=distinct_tags(self._chunks)) if self._tagged else counts
 
     def _count_words(
@@ -159,7 +160,7 @@ class RowsCorpus:
     @property
     def is_small(self) -> bool:
         """Whether the driver holds the whole corpus. Tags may be of any size, so it has none."""
-        size = sum(c.size + 4 * c.tokens + 8 * c.rows for c in self._heads)
+        size = sum(c.size + 4 * c.tokens + 8 * c.rows * (1 + len(self._fields)) for c in self._heads)
         return not self._tagged and size <= min(_SMALL_BYTES, result_budget(self.spark) // 2)
 
     @cached_property
@@ -273,8 +274,7 @@ def _by_origin(batches: Batches, lowercase: bool) -> Iterator[tuple[str, pa.Arra
         rows = batch["tokens"]
         if "size" in batch.schema.names:
             rows = unpacked(rows, batch["size"])
-        rows = token_lists(rows, lowercase)
-        return attach_tags(rows, batch[TAG]) if TAG in batch.schema.names else rows
+        return annotated(token_lists(rows, lowercase), fields_of(batch))
 
     for batch in batches:
         if "origin" not in batch.schema.names:

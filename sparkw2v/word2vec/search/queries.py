@@ -1,7 +1,7 @@
 """Answers queries by word: for neighbours, analogies and recommendations."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -20,7 +20,7 @@ from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.search.filters import Filter, RecentFilters
 from sparkw2v.word2vec.search.lookup import Lookup, Query, Term
 from sparkw2v.word2vec.search.neighbours import Search
-from sparkw2v.word2vec.search.recommender import Recommender, check_has_items
+from sparkw2v.word2vec.recommending.recommender import Boost, Overrides, Recommender
 
 Neighbours = list[tuple[Any, float]]
 
@@ -194,20 +194,30 @@ class Queries(Lookup):
         count: int,
         among: Iterable[Any] | None,
         exclude: Iterable[Any] | None,
+        overrides: Overrides,
     ) -> Neighbours:
         """Returns the `count` likeliest items after a history, whose unknown items are skipped."""
         check_count(count)
-        check_has_items(self._model)
-        if not (items := as_word_list(history, "history")):
-            raise InputError("the history is empty; give at least one item")
-        if (rows := self.rows_of(items)).max() < 0:
-            raise self.unknown(items[-1])
-        excluded = as_word_list(() if exclude is None else exclude, "exclusions")
-        rows_of_same_kind(self._model.vocabulary, excluded, "exclusions")
-        banned = self.rows_of(excluded)
-        asked = Bags.of(rows, [len(rows)]), count, self._candidates(among)
         recommender = self._recommender = self._recommender or Recommender.of(self._model)
-        return self._listed(*recommender.best(*asked, Bags.of(banned, [len(banned)])))[0]
+        items = self._item_list(history, "history's items")
+        banned = None if exclude is None else self._item_list(exclude, "exclusions")
+        found = recommender.best(items, count, self._candidates(among), banned, overrides)
+        return self._listed(*found)[0]
+
+    def boost_of(self, boost: Mapping[Any, float] | None) -> Boost | None:
+        """Looks up the items of a dict, or of anything else that has `items`, such as a Series."""
+        if boost is None:
+            return None
+        if not callable(getattr(boost, "items", None)):
+            raise InputError(f"boost must map items to numbers, and is a {type(boost).__name__}")
+        pairs = list(boost.items())
+        return Boost.of(self.rows_of([item for item, _ in pairs]), [added for _, added in pairs])
+
+    def _item_list(self, items: Iterable[Any], role: str) -> Bags:
+        rows = self.rows_of(listed := as_word_list(items, role))
+        if len(rows) and rows.min() < 0:
+            rows_of_same_kind(self._model.vocabulary, listed, role)
+        return Bags(rows, np.array([0, len(rows)]))
 
     def _candidates(self, among: Iterable[Any] | None) -> Filter | None:
         if among is None:

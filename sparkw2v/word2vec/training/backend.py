@@ -1,11 +1,13 @@
 """What a fit asks of the machines that it runs on. `backends` and `spark` provide it."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from sparkw2v.base.machine import MemoryUse
 from sparkw2v.corpus.segments import Segment
+from sparkw2v.corpus.tallies import Entries, Tally
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.native.matrices import Floats
 from sparkw2v.storage.folder import Folder
@@ -128,6 +130,12 @@ class Word2VecBackend(Protocol):
 
     def check_plan(self, plan: Plan) -> None:
         """Refuses a plan that lacks something other than main memory, such as task slots."""
+
+    def driver_room(self) -> int | None:
+        """Returns any limit on the bytes of this process that is below the machine's."""
+
+    def tally(self, corpus: Any, vocabulary: Vocabulary, tallies: Sequence[Tally]) -> list[Entries]:
+        """Makes one pass over the corpus, and returns the sums of each tally."""
 
     def digest(self, corpus: Any, vocabulary: Vocabulary) -> int:
         """Returns 64 bits that tell a corpus from one that a checkpoint must not resume on."""

@@ -92,7 +92,7 @@ def _train_texts(
         start = time.perf_counter()
         loss, examples, predictions, kept = trainer.train(text)
         seconds = (time.perf_counter() - start) / threads
-        figures = loss, examples, predictions, len(text.tokens), kept, seconds
+        figures = loss, examples, predictions, len(text.tokens) - text.surplus, kept, seconds
         total = tuple(map(operator.add, total, figures))
         if total[-1] - heard[-1] > _LISTENING_SECONDS or total[3] - heard[3] > _LISTENING_TOKENS:
             listener(TrainStats(*map(operator.sub, total, heard)))
@@ -125,8 +125,16 @@ class CudaDevice(Device):
         gpu: int = 0,
     ) -> tuple[Floats, TrainStats]:
         total = TrainStats()
+
+        def counted() -> Iterator[Text]:
+            nonlocal total
+            for text in texts:
+                total += TrainStats(tokens=-text.surplus)
+                if len(text.tokens):
+                    yield text
+
         with GpuTrainer(open_gpu(gpu), replica) as trainer:
-            for stats in trainer.train(texts):
+            for stats in trainer.train(counted()):
                 raise_if_stopped()
                 listener(stats)
                 total += stats

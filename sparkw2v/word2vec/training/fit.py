@@ -19,6 +19,7 @@ from sparkw2v.word2vec.training.placement import place_replicas, place_shards
 from sparkw2v.word2vec.training.preparation import (
     Fit,
     Word2VecCheckpoint,
+    count_sessions,
     describe,
     plan_fit,
     start_workers,
@@ -40,6 +41,7 @@ def fit_replicated(
     if settings.model_placement == "executors" and (probe := backend.scratch_folder(settings)):
         probe.remove()  # a folder that will not do is refused before the corpus is read
     fit = plan_fit(backend, corpus, settings, inputs, ReplicatedPlan, folder, checkpoint)
+    count_sessions(fit, backend)
     first, held_out, executors = fit.plan, fit.held_out, backend.executors(settings)
     fit.plan, fit.placement = place_replicas(fit, backend, executors)
     while fit.plan.owners:

@@ -60,6 +60,16 @@ class InitialState:
         start = cls(vocabulary, counts, read, composition, frozen=frozen, initial=initial)
         return start._with_tree(inputs) if settings.uses_tree else start
 
+    def with_weighted_counts(self, weighted: NDArray[np.float64]) -> "InitialState":
+        """Has the counts go by the rows' weights. The model's are rounded up, and those of the
+        corpus are scaled to its size, as the epochs are."""
+        trained = np.rint(weighted * (self.counts.sum() / weighted.sum())).astype(np.int64)
+        vocabulary = self.vocabulary
+        if vocabulary.counts is not None:
+            own = np.ceil(weighted.clip(max=2**53)).astype(np.int64)
+            vocabulary = Vocabulary(vocabulary.words, vocabulary.counts - self.counts + own)
+        return replace(self, vocabulary=vocabulary, counts=np.maximum(trained, self.counts > 0))
+
     @property
     def earlier_words(self) -> int:
         """How many of the words, from the first, are the initial model's."""

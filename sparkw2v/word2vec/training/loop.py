@@ -292,7 +292,8 @@ def train_rounds(
 def epoch_tokens(plan: Plan, held_out: Segment | None) -> int:
     """Returns how many tokens each epoch must train."""
     is_from_corpus = plan.settings.validation_fraction
-    return plan.tokens - (len(held_out.tokens) if held_out and is_from_corpus else 0)
+    validated = len(held_out.tokens) if held_out and is_from_corpus else 0
+    return plan.tokens - plan.held_tokens - validated
 
 
 def check_history(plan: Plan, held_out: Segment | None, history: History) -> None:

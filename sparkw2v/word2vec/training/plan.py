@@ -130,6 +130,12 @@ class Plan(ABC):
     """See `initial_state.start_range`."""
     median_count: float = 0
     """Of the words that the corpus has."""
+    held_tokens: int = 0
+    """Of the sessions that are kept for learning `recommend`'s score, and that no epoch trains."""
+    held_sessions: bytes = b""
+    """As `CorpusPartitioner` takes them."""
+    mean_weight: float = 1.0
+    """Of the tokens, if the rows have weights."""
     extra_rows: ExtraRowCounts = NO_EXTRA_ROWS
     bag_entries: int = 0
     """The shared rows in all the words' bags together."""
@@ -144,7 +150,7 @@ class Plan(ABC):
         camel_case(name): name
         for name in (
             *("words", "tokens", "input_tokens", "partitions", "threads"),
-            *("first_epoch_rounds", "later_epoch_rounds"),
+            *("first_epoch_rounds", "later_epoch_rounds", "held_tokens"),
         )
     }
     """The fields that a checkpoint keeps, by their key there, so that a fit goes on as it began."""
@@ -215,6 +221,7 @@ class Plan(ABC):
             settings.max_sentence_length,
             settings.validation_fraction,
             settings.trains_documents,
+            self.held_sessions,
         )
         return CorpusPartitioner(settings.seed, self.replicas, self.input_tokens, *limits)
 

@@ -4,6 +4,8 @@ import logging
 import math
 import time
 import warnings
+import zlib
+from functools import partial
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -11,6 +13,7 @@ from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparkw2v.base.machine import format_bytes
 from sparkw2v.base.naming import named
@@ -33,7 +36,10 @@ from sparkw2v.word2vec.objective import (
     build_objective,
     keep_chances,
 )
-from sparkw2v.word2vec.search.recommender import count_repeats
+from sparkw2v.word2vec.recommending.score import count_repeats
+from sparkw2v.word2vec.recommending.counting import Counts, count_transitions
+from sparkw2v.word2vec.recommending.learning import learn_score, update_score
+from sparkw2v.word2vec.training.row_weights import count_by_weight
 from sparkw2v.word2vec.settings import AUTOMATIC, Settings
 from sparkw2v.word2vec.training.backend import Executors, Word2VecBackend, Workers
 from sparkw2v.word2vec.training.initial_state import InitialState, start_range
@@ -168,6 +174,10 @@ class Fit(Generic[AnyPlan]):
     checkpoint: Word2VecCheckpoint | None
     fingerprint: str
     started_at: float
+    uses: NDArray[np.int64]
+    """How many tokens of each word the corpus has, whatever their weight."""
+    session_counts: Counts | None = None
+    """What the score of `recommend` is learnt from, if it is."""
     placement: str = field(init=False)
     """Where the model lives and why, as a sentence for the log."""
     objective: Objective = field(init=False)
@@ -201,10 +211,9 @@ class Fit(Generic[AnyPlan]):
         training = self.facts | {
             "bestRound": best,
             "stoppedEarly": len(history) < len(self.plan.rounds()),
-            "seconds": time.perf_counter() - self.started_at,
             "rounds": split_by_epoch(history),
         }
-        return state.composition.model(
+        model = state.composition.model(
             matrices,
             vocabulary=state.vocabulary,
             tree=state.parents,
@@ -212,6 +221,12 @@ class Fit(Generic[AnyPlan]):
             params=settings.to_params(),
             training=training,
         )
+        if (counts := self.session_counts) and state.initial and (earlier := state.initial.score):
+            model = replace(model, score=update_score(model, counts, earlier, not settings.recount))
+        elif counts:
+            model = replace(model, score=learn_score(model, counts))
+        training["seconds"] = time.perf_counter() - self.started_at
+        return model
 
 
 def plan_fit(
@@ -232,21 +247,28 @@ def plan_fit(
     word_counts = corpus.count(settings.min_count, settings.max_vocab_size, old_words)
     state = InitialState.of(settings, word_counts, inputs)
     rows, sizes = word_counts.rows, (len(state.counts), int(state.counts.sum()), word_counts.tokens)
+    is_weighted, uses, vocabulary = word_counts.is_weighted, state.counts, state.corpus_vocabulary
     del word_counts
-    vocabulary = state.corpus_vocabulary
+    mean_weight, of_weights = 1.0, 0
+    if is_weighted:
+        weighted = count_by_weight(partial(backend.tally, corpus, vocabulary), uses)
+        mean_weight, of_weights = float(weighted.sum() / sizes[1]), zlib.crc32(weighted.data)
+        state = state.with_weighted_counts(weighted)
 
     held_out = None
     if inputs.validation is not None:
         limit = settings.max_sentence_length
         held_out = encode_validation_set(chain(first_batch, batches), vocabulary, limit)
-    fingerprint = state.fingerprint(backend.digest(corpus, vocabulary)) if checkpoint else ""
+    fingerprint = ""
+    if checkpoint:
+        fingerprint = state.fingerprint(backend.digest(corpus, vocabulary) ^ of_weights)
     if checkpoint and checkpoint.found:
         plan = checkpoint.stored_plan(kind, fingerprint, _digest_of(held_out))
     else:
         chosen = settings.for_corpus(int(np.count_nonzero(state.counts)), sizes[1])
         capacity = backend.capacity(settings, sizes[1] * chosen.epochs)
         plan = kind.resolve(chosen, *sizes, *capacity, validating)
-    plan = _with_inputs(plan, state)
+    plan = replace(_with_inputs(plan, state), mean_weight=mean_weight)
     return Fit(
         settings,
         inputs,
@@ -259,7 +281,22 @@ def plan_fit(
         checkpoint,
         fingerprint,
         started_at,
+        uses,
     )
+
+
+def count_sessions(fit: Fit[Any], backend: Word2VecBackend) -> None:
+    """Counts what any score of `recommend` needs, and holds out the sessions that teach it."""
+    settings, initial = fit.plan.settings, fit.state.initial
+    if not settings.learns_score:
+        return
+    run = partial(backend.tally, fit.corpus, fit.vocabulary)
+    how = settings.transitions, settings.seed, backend.driver_room()
+    counts = count_transitions(run, fit.uses, *how, draws=not (initial and initial.score))
+    # A checkpoint's corpus may have been shuffled from rows in another order.
+    tokens = fit.plan.held_tokens if fit.resuming else len(counts.drawn.items.rows)
+    fit.plan = replace(fit.plan, held_tokens=tokens, held_sessions=counts.drawn.positions.tobytes())
+    fit.session_counts = counts
 
 
 def _with_inputs(plan: AnyPlan, state: InitialState) -> AnyPlan:
@@ -321,6 +358,7 @@ def start_workers(
             "inputTokens": plan.input_tokens,
             "tokens": plan.tokens,
             "validationTokens": len(fit.held_out.tokens) if fit.held_out else 0,
+            **({"heldOutTokens": plan.held_tokens} if plan.held_tokens else {}),
             **_repeats(workers.samples.get(PROBE), inputs.initial),
             "preparationSeconds": time.perf_counter() - fit.started_at,
         }
@@ -351,7 +389,7 @@ def _warn_of_forgetting(plan: Plan, state: InitialState) -> None:
         warnings.warn(
             "the corpus lacks much that the initial model learned from, so the model may get "
             "worse at the rest; include the earlier data too "
-            "('Daily updates' in docs/sequences.md)",
+            "('Daily updates' in docs/recommendations.md)",
             stacklevel=2,
         )
 

@@ -150,7 +150,7 @@ def _head_of(inputs: Inputs, top: Top) -> Head:
         width=len(names),
         columns=columns,
         header=header_text(top) if has_header else None,
-        keeps_blank_rows=not (inputs.roles or inputs.tag),
+        keeps_blank_rows=not (inputs.roles or inputs.tag or inputs.weight),
         has_attributes=_may_have_attributes(inputs),
         lines_above=top.header_lines if has_header else top.lines_above[0],
     )

@@ -33,6 +33,35 @@ typedef struct {
     int64_t keep;
 } w2v_queries;
 
+/* For each item, the rows that follow it, and what it adds to their scores. */
+typedef struct {
+    const int64_t *bounds; /* [items + 1]; or NULL if no item has any */
+    const int32_t *rows;
+    const float *strengths;
+    int64_t items;
+} w2v_followers;
+
+/* An item of a history scores seen + again * log(times that it is there), and the last more. */
+typedef struct {
+    double decay; /* each older item's weight against the next */
+    float seen, again, last;
+} w2v_history_terms;
+
+/* Histories from old to new, and the changes that they make, as `w2v_queries` takes them. A row
+ * that is no item is skipped. */
+typedef struct {
+    const int32_t *rows;
+    const int64_t *bounds; /* [count + 1] */
+    const int32_t *excluded;
+    const int64_t *excluded_bounds; /* [count + 1]; or NULL */
+    int64_t *changed_bounds;        /* [count + 1] */
+    int32_t *changed;               /* [room] */
+    float *changes;                 /* [room] */
+    double *weights;                /* of each of `rows` */
+    int64_t *known;                 /* [count]: the items in each history */
+    int64_t count, room;
+} w2v_histories;
+
 /* Codes are made for a multiple of so many rows. Each row takes a byte for each of its values,
  * rounded up to a multiple of four, and up to W2V_CODE_TRAILER more. */
 #define W2V_CODED_ROWS 64
@@ -46,6 +75,12 @@ typedef struct {
 W2V_EXPORT void W2V_PER_ISA(w2v_sum_rows)(const w2v_block *block, const int32_t *ids,
                                           const double *weights, const int64_t *bounds,
                                           int64_t bags, double *sums);
+
+/* Reads histories while there is room for one to change every item, and lowers `count` to the
+ * number that it did read. */
+W2V_EXPORT w2v_status W2V_PER_ISA(w2v_read_histories)(const w2v_followers *table,
+                                                      const w2v_history_terms *terms,
+                                                      w2v_histories *histories);
 
 /* Fills found[count] with the inverse lengths that `rows` still lacks. A row of zeros gets 1. */
 W2V_EXPORT void W2V_PER_ISA(w2v_measure_rows)(const w2v_candidates *rows, float *found);

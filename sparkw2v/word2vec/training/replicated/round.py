@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from sparkw2v.base.hashing import stream_seed
 from sparkw2v.base.naming import named
-from sparkw2v.corpus.segments import Segment
+from sparkw2v.corpus.segments import Segment, join_segments
 from sparkw2v.errors import DivergedError
 from sparkw2v.native.matrices import Floats, RowIds
 from sparkw2v.native.merging import DeltaTable, Packed, Rows, add, damp, gather, pack, scatter
@@ -31,6 +31,7 @@ from sparkw2v.word2vec.bags import Bags
 from sparkw2v.word2vec.objective import MANY_WORDS
 from sparkw2v.word2vec.training.composition import bags_of
 from sparkw2v.word2vec.training.devices import StatsListener, ignore
+from sparkw2v.word2vec.training.row_weights import resample_rows
 from sparkw2v.word2vec.training.plan import MOST_RECORDED_EPOCHS, Plan, Round
 from sparkw2v.word2vec.training.replicated import curvature
 from sparkw2v.word2vec.training.replicated.curvature import (
@@ -249,7 +250,10 @@ def make_texts(
     def texts_of(batch: Iterable[Segment], epoch: int) -> Iterator[Text]:
         for _, run in groupby(batch, lambda segment: (segment.step - own.start) // joined):
             parts = list(run)
-            whole, before, total = _join(parts), epoch * steps, settings.epochs * steps
+            read, before, total = join_segments(parts), epoch * steps, settings.epochs * steps
+            whole = read
+            if read.weights is not None:
+                whole = resample_rows(read, plan.mean_weight, settings.seed, epoch)
             yield Text(
                 whole.tokens,
                 whole.lengths,
@@ -258,6 +262,7 @@ def make_texts(
                 plan.learning_rate((before + parts[-1].step + 1) / total),
                 whole.documents if settings.trains_documents else None,
                 epoch=epoch if is_split else 0,
+                surplus=len(whole.tokens) - len(read.tokens),
             )
 
     if len(round_.epochs) > 1:
@@ -275,13 +280,6 @@ def _joined_steps(plan: ReplicatedPlan, round_: Round) -> int:
         return 1
     most = plan.optimiser.joined_tokens // plan.partitioner.segment_tokens
     return max(min(most, len(round_.steps) // (_FEWEST_JOINED_TEXTS * plan.threads)), 1)
-
-
-def _join(segments: list[Segment]) -> Segment:
-    if len(segments) == 1:
-        return segments[0]
-    arrays = zip(*((each.documents, each.lengths, each.tokens) for each in segments), strict=True)
-    return Segment(segments[0].step, *map(np.concatenate, arrays))
 
 
 def _with_own_noise(objective: Objective, texts: list[Text]) -> list[Text]:

@@ -45,6 +45,7 @@ from sparkw2v.word2vec.training.peers import (
 )
 from sparkw2v.word2vec.training.placement import place_shards
 from sparkw2v.word2vec.training.plan import Round
+from sparkw2v.word2vec.training.preparation import count_sessions
 from sparkw2v.word2vec.training.preparation import Word2VecCheckpoint, plan_fit, start_workers
 from sparkw2v.word2vec.training.replicated.round import check_loss
 from sparkw2v.word2vec.training.sharded.pipeline import (
@@ -310,6 +311,7 @@ def _fit(
         shard_checkpoint(files).forget()
     stored_in = files if checkpoint else None
     fit = plan_fit(backend, corpus, settings, inputs, ShardedPlan, stored_in, checkpoint)
+    count_sessions(fit, backend)
     fit.plan, fit.placement = place_shards(fit, backend, backend.executors(settings))
     plan, channel = fit.plan, peers.FileChannel(files)
     files.check_room(plan.stored_bytes, "the model")
