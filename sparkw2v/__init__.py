@@ -12,6 +12,11 @@ On lists, files and columns, with no Spark and no JVM:
     train_phrases               gives a Phraser
     train_topics                gives a TopicModel
 
+For other libraries, each of which you install yourself:
+
+    mlflow.log_model              logs a model that serves with no JVM and no PySpark
+    sklearn.Word2VecVectorizer    a step of scikit-learn's pipelines
+
 `help(sparkw2v.train)` and `help(sparkw2v.Word2Vec)` list every setting.
 
 Examples
@@ -24,6 +29,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sparkw2v import mlflow as mlflow
+    from sparkw2v import sklearn as sklearn
     from sparkw2v.corpus.phrases.settings import ENGLISH_CONNECTOR_WORDS
     from sparkw2v.errors import Sparkw2vError
     from sparkw2v.local.embeddings import train, train_documents
@@ -40,7 +47,7 @@ if TYPE_CHECKING:
     from sparkw2v.ml.topics_model import PitmanYorTopicsModel
     from sparkw2v.vectors import DocumentVectors, Vectors
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ENGLISH_CONNECTOR_WORDS",
@@ -93,6 +100,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("mlflow", "sklearn"):
+        return import_module(f"sparkw2v.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'sparkw2v' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -64,6 +64,13 @@ def data_folder():
     return Path(os.environ["SPARKW2V_DATA"]).absolute()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def mlflow_store(tmp_path_factory):
+    """Keeps MLflow's runs in a temporary folder. mlflow-skinny has no database."""
+    os.environ["MLFLOW_ALLOW_FILE_STORE"] = "true"
+    os.environ["MLFLOW_TRACKING_URI"] = (tmp_path_factory.getbasetemp() / "mlruns").as_uri()
+
+
 @pytest.fixture
 def as_flags():
     """Has messages name settings as a command's do, in a test of the parts below it."""

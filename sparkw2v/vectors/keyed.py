@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from numbers import Integral
 from types import EllipsisType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -15,6 +15,7 @@ from sparkw2v.errors import InputError
 from sparkw2v.native.matrices import Floats
 from sparkw2v.storage.checks import short_repr
 from sparkw2v.vectors.mutation import MutationTracker, TrackedList
+from sparkw2v.word2vec.exchange.arrays import read_arrays
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.search.lookup import (
     WORD_TYPES,
@@ -26,6 +27,9 @@ from sparkw2v.word2vec.search.lookup import (
 )
 from sparkw2v.word2vec.search.neighbours import Search, length_of, unit_rows
 from sparkw2v.word2vec.search.queries import Neighbours, Queries, as_word_list, scored_matrix
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Word = str | int
 Terms = Query | Iterable[Query | tuple[Query, float]]
@@ -49,6 +53,46 @@ class KeyedVectors:
         self._words: TrackedList | None = None
         self._count, self._spelling = len(embedding.vocabulary), spelling_of_keys(embedding)
 
+    @classmethod
+    def from_arrays(cls, words: Iterable[Word], matrix: ArrayLike) -> Self:
+        """Builds a model of vectors that were made elsewhere. It has no counts or output vectors.
+
+        Parameters
+        ----------
+        words : iterable of words
+            Distinct strings, or distinct integers.
+        matrix : array-like
+            A row of finite numbers for each word. It is copied, as float32.
+
+        Returns
+        -------
+        Vectors
+
+        Examples
+        --------
+        >>> Vectors.from_arrays(["tea", "coffee"], [[1, 0], [1, 1]]).similarity("tea", "coffee")
+        0.71
+        """
+        return cls(read_arrays(words, matrix))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Copies the vectors into a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A float32 column for each dimension, numbered from 0. Its index, `word`, has the words.
+
+        Examples
+        --------
+        >>> frame = vectors.to_pandas()
+        >>> centred = Vectors.from_arrays(frame.index, frame - frame.mean())
+        """
+        import pandas as pd  # queries start without it
+
+        words = pd.Index(self._embedding.vocabulary.words.to_pandas(), name="word")
+        return pd.DataFrame(self._embedding.vectors[:], words, copy=True)
+
     @property
     def words(self) -> list[Any]:
         """The vocabulary in the order of the rows, as strings or integers, whichever it was trained
@@ -61,7 +105,7 @@ class KeyedVectors:
 
     @cached_property
     def key_to_index(self) -> dict[Any, int]:
-        """The row of each word."""
+        """The row of each word. A word must be spelt here as the model has it."""
         return dict(zip(self.words, range(len(self)), strict=True))
 
     @cached_property
@@ -71,7 +115,11 @@ class KeyedVectors:
 
     @property
     def matrix(self) -> Floats:
-        """One float32 row for each of `words`. Queries follow what is written to it."""
+        """One float32 row for each of `words`. Queries follow what is written to it.
+
+        While you hold it or a view of it, each search first checks it for changes, which takes
+        longer than the search. A mapped file's is read-only, and a model in storage gives a copy.
+        """
         return self._inputs.lend()
 
     @matrix.setter
@@ -98,6 +146,8 @@ class KeyedVectors:
 
     def get_vector(self, key: Word, norm: bool = False) -> Floats:
         """Looks up one word. With subwords, any string has a vector.
+
+        An integer is a word, and never the number of a row: for that, use `matrix[row]`.
 
         Parameters
         ----------
@@ -336,6 +386,9 @@ class KeyedVectors:
     ) -> Neighbours | Floats:
         """Finds the nearest words to a word, a vector, or a weighted mean of several.
 
+        The search is exact, and a tie goes to the earlier row. As in MLlib, a vector of zeros gets
+        the first words, at 0.0.
+
         Parameters
         ----------
         positive : word, vector, or list of those
@@ -358,6 +411,14 @@ class KeyedVectors:
         -------
         list of (word, float)
             The words with their scores, best first. With `topn=None`, an array in `words`' order.
+
+        Notes
+        -----
+        A first query builds nothing. From the fourth, or for a batch of 32, the model keeps 8-bit
+        codes for each score, which take a quarter of the vectors' memory. Many look-ups add a dict
+        of about 128 bytes a word. It keeps the filters of the last eight lists of candidates, each
+        a copy of the list and up to 8 bytes a row. You may change such a list between calls. A
+        set takes longer to compare with its copy than a list, a tuple or an array does.
 
         Examples
         --------
@@ -395,6 +456,8 @@ class KeyedVectors:
         ignore_missing: bool = False,
     ) -> list[Neighbours]:
         """Answers `most_similar` for many words or vectors, many times faster than a loop.
+
+        A vector of zeros gets an empty list.
 
         Parameters
         ----------

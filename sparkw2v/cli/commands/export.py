@@ -12,7 +12,7 @@ from sparkw2v.redaction import without_secrets
 from sparkw2v.storage.destinations import OutputFile, check_destination
 from sparkw2v.storage.folder import ArrowFolder
 from sparkw2v.word2vec import model_folder
-from sparkw2v.word2vec.exchange import fasttext, mllib
+from sparkw2v.word2vec.exchange import fasttext, mllib, projector
 from sparkw2v.word2vec.exchange.writing import (
     EXPORT_FORMATS,
     FILE_FORMATS,
@@ -40,7 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=_TABLES,
         default="input",
         help="the words' vectors (default), negative sampling's output vectors, or those of the "
-        "tree's inner nodes",
+        "tree's inner nodes, each named by its number in a custom tree, or else by its row; the "
+        "last two need a sparkw2v folder as MODEL, no --limit, and one of the formats "
+        + ", ".join(WRITE_FORMATS),
     )
     parser.add_argument(
         "--replace-spaces", metavar="S", help="write S for each white-space character in a word"
@@ -74,7 +76,7 @@ def _check(arguments: argparse.Namespace) -> None:
         )
     if arguments.replace_spaces is not None and format not in (*FILE_FORMATS, fasttext.FORMAT):
         raise InputError(f"{format} holds any token; drop --replace-spaces")
-    if format == OUR_FORMAT:
+    if format in (OUR_FORMAT, projector.FORMAT):
         check_destination(ArrowFolder(output), overwrite)
     elif format in FOLDER_FORMATS:
         PartsExport(ArrowFolder(output), format, overwrite)
@@ -98,7 +100,8 @@ def _whole_model(arguments: argparse.Namespace) -> tuple[Embedding, dict[str, An
     if arguments.format == OUR_FORMAT and _is_our_folder(arguments) and not arguments.word_vectors:
         return model_folder.load(folder)
     # The other formats have room for the output vectors.
-    return open_model_argument(arguments, vectors_only=arguments.format in WRITE_FORMATS), None
+    vectors_only = arguments.format in (*WRITE_FORMATS, projector.FORMAT)
+    return open_model_argument(arguments, vectors_only), None
 
 
 def _export_table(arguments: argparse.Namespace, stored: StoredModel) -> Embedding:

@@ -2,7 +2,17 @@
 
 The file has a header, an entry for each word and then each label, the input matrix and the output
 matrix. The input matrix has each word's own row, and then a row for each bucket of n-grams. A
-word's vector is the mean of its own row and those of its n-grams.
+word's vector is the mean of its own row and those of its n-grams. Vectors are the same here, in
+fastText and in gensim to within float32 rounding, except that gensim gives n-grams to `</s>`.
+
+Reading takes versions 11 and 12. It keeps the counts, every bucket that is not zeros (even under a
+limit), the output matrix of negative sampling unless that is all zeros, and the settings that are
+within our ranges. With `maxn` or `bucket` at 0 there are no subwords. Of a supervised model it
+keeps only the words and their n-grams.
+
+Writing gives every bucket a row. Unused ones are zeros, which are never held in memory and compress
+away. A word's features go into its own row, missing output vectors are zeros, a missing count or
+one of 0 is 1, and a model with no subwords has `maxn` and `bucket` at 0.
 """
 
 import struct

@@ -1,4 +1,8 @@
-"""Reads the folder that MLlib's Word2VecModel saves, and builds the metadata for writing one."""
+"""Reads the folder that MLlib's Word2VecModel saves, and builds the metadata for writing one.
+
+It reads the folders of `pyspark.ml`, from before Spark 2.2 too, those of `pyspark.mllib`, and
+metadata that Hadoop compressed. `pyspark.ml` stores no count of words, so a lost part goes unseen.
+"""
 
 import json
 import struct

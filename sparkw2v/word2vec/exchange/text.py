@@ -1,4 +1,12 @@
-"""Reads vectors from text: a word and its numbers on each line, under a header or not."""
+"""Reads vectors from text: a word and its numbers on each line, under a header or not.
+
+Text is UTF-8. A byte-order mark, CRLF, tabs, blank lines and trailing blanks make no difference.
+A line's last fields are the vector and the rest is the word, so a word may hold spaces. Only a
+header tells `Gate 12` from a further dimension: GloVe text with such a word is refused, unless
+every word ends in a number, which nothing can show. A blank before or after a word is part of it,
+with a warning, unless the first 100 lines show it to be padding. An empty word is refused, as is a
+line break within one, and a line of over 4 Mi characters.
+"""
 
 import io
 import re

@@ -1,4 +1,11 @@
-"""What the layouts of vector files share, and word2vec's binary layout."""
+"""What the layouts of vector files share, and word2vec's binary layout.
+
+That has a line `WORDS DIMENSIONS`, and then each word, a space and its little-endian float32s. A
+record is read with or without a newline after it, and written with one. A word that holds a space
+is refused for the values that it garbles, which with very few dimensions may go unnoticed.
+
+In every layout, memory follows what has been read, and never what a header claims.
+"""
 
 import re
 from collections.abc import Iterator
@@ -15,6 +22,7 @@ from sparkw2v.errors import InputError
 from sparkw2v.native.matrices import Floats
 from sparkw2v.native.tables import MAX_WORDS
 from sparkw2v.storage.checks import first_repeat, require_positive, short_repr
+from sparkw2v.storage.parts import as_lists
 from sparkw2v.word2vec.settings import MAX_VECTOR_SIZE
 
 WHITE_SPACE = " \t\n\r\v\f"
@@ -145,6 +153,11 @@ def compact_rows(matrix: Floats, rows: NDArray[np.int64]) -> Floats:
             some = rows[start : start + step]
             matrix[start : start + len(some)] = matrix[some]
     return matrix[: len(rows)]
+
+
+def format_vectors(vectors: Floats, separator: str = " ") -> pa.Array:
+    """Formats each vector, in the fewest digits that give each float32 back."""
+    return pc.binary_join(as_lists(vectors).cast(pa.list_(pa.string())), separator)
 
 
 class Spelling:

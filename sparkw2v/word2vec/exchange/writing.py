@@ -34,8 +34,8 @@ from sparkw2v.storage.parts import (
     write_here,
 )
 from sparkw2v.word2vec import model_folder
-from sparkw2v.word2vec.exchange import fasttext, mapped, mllib
-from sparkw2v.word2vec.exchange.vector_files import Spelling
+from sparkw2v.word2vec.exchange import fasttext, mapped, mllib, projector
+from sparkw2v.word2vec.exchange.vector_files import Spelling, format_vectors
 from sparkw2v.word2vec.model import Embedding
 from sparkw2v.word2vec.stored_model import StoredMatrix, StoredModel
 
@@ -54,7 +54,7 @@ _LACKS = {
 }
 
 OUR_FORMAT = "sparkw2v"
-EXPORT_FORMATS = (*WRITE_FORMATS, fasttext.FORMAT, mapped.FORMAT, OUR_FORMAT)
+EXPORT_FORMATS = (*WRITE_FORMATS, fasttext.FORMAT, mapped.FORMAT, projector.FORMAT, OUR_FORMAT)
 
 
 class PartsExport:
@@ -157,7 +157,7 @@ def write_vector_file(
     A name that ends in .gz, .zip or the like is compressed. A failure leaves the old file whole.
     """
     spelling, size = Spelling(format, replace_spaces), rows.matrix.shape[1]
-    encode = _as_text if format == "word2vec-text" else _as_bytes
+    encode = format_vectors if format == "word2vec-text" else _as_bytes
     with writing_compressed(file) as stream:
         stream.write(f"{len(rows.words)} {size}\n".encode())
         for start, block in blocks_of(rows.matrix):
@@ -198,11 +198,6 @@ def _part(rows: VectorRows, blocks: BlockMatrix, words_as_text: bool, number: in
     if words_as_text or not pa.types.is_integer(words.type):
         words = pa.concat_arrays([words]).cast(pa.string())
     return pa.table({"word": words, "vector": as_lists(vectors)})
-
-
-def _as_text(vectors: Floats) -> pa.Array:
-    """Formats each vector, in the fewest digits that give each float32 back."""
-    return pc.binary_join(as_lists(vectors).cast(pa.list_(pa.string())), " ")
 
 
 def _as_bytes(vectors: Floats) -> pa.Array:
@@ -259,6 +254,8 @@ def export(
         fasttext.write(model, file(), replace_spaces)
     elif format == mapped.FORMAT:
         mapped.save(model, file())
+    elif format == projector.FORMAT:
+        projector.write(model, open_folder(path), overwrite)
     elif format == OUR_FORMAT:
         folder = open_folder(path)
         check_destination(folder, overwrite)
