@@ -28,6 +28,7 @@ from sparkw2v.spark.platform.tasks import Batches, arrow_function, map_in_arrow
 from sparkw2v.spark.serving.served import ServedModel
 from sparkw2v.storage.parts import BlockMatrix, Matrix, as_lists
 from sparkw2v.word2vec.bags import Bags
+from sparkw2v.word2vec.means import sum_tokens
 from sparkw2v.word2vec.search.lookup import normalise_column
 from sparkw2v.word2vec.subwords import Subwords
 
@@ -113,19 +114,10 @@ class _Sums:
             spelt = self.spelling.value().joined(pa.ListArray.from_arrays(bounds, tokens))
             tokens, bounds = spelt.flatten(), np.array(spelt.offsets, np.int64)
             lengths = pc.list_value_length(spelt)
-        rows = Bags(vocabulary.ids(tokens), bounds)
-        weights = self.idf.value()[rows.rows] if self.idf else None
-        sums, has_vector = rows.sums(vectors, weights), rows.rows >= 0
-        if self.subwords:
-            is_new = ~has_vector
-            new = tokens.filter(is_new).dictionary_encode()
-            places = Bags(new.indices.to_numpy(), rows.filter(is_new).bounds)
-            composed = self.subwords().vectors_of(new.dictionary)
-            sums += places.sums(composed, None if weights is None else weights[is_new])
-            has_vector |= is_new
-        if weights is not None:
-            return sums, np.bincount(rows.owners, weights * has_vector, len(sums))
-        return sums, rows.filter(has_vector).lengths if self.known_only else lengths.to_numpy()
+        subwords = self.subwords() if self.subwords else None
+        idf = self.idf.value() if self.idf else None
+        sums, known = sum_tokens(tokens, bounds, vocabulary, vectors, subwords, idf)
+        return sums, known if self.known_only or self.idf else lengths.to_numpy()
 
 
 def _as_lists(sums: NDArray[np.float64], divisors: NDArray[Any]) -> pa.Array:
