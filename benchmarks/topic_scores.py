@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from sparkw2v.topics.words import ENGLISH
+from sparkw2v.topics.stop_words import ENGLISH_STOP_WORDS
 
 RowIds = list[NDArray[np.int32]]
 Chances = NDArray[Any]
@@ -41,7 +41,7 @@ class Split:
         lines = lines[corpus != "wiki" :]
         texts = [line.rpartition("\t")[2] for line in lines]
         train = [text for number, text in enumerate(texts) if number % period > 1]
-        counts, stop = Counter(w for text in train for w in text.split()), set(ENGLISH.split())
+        counts, stop = Counter(w for text in train for w in text.split()), ENGLISH_STOP_WORDS
         words = [word for word, count in counts.most_common() if count >= 5 and word not in stop]
         ids = {word: number for number, word in enumerate(words)}
 

@@ -1,11 +1,15 @@
 """The topic Model of pyspark.ml, with the Params that its Estimator shares."""
 
+import math
+import os
+from collections.abc import Iterable
 from copy import deepcopy
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pyspark.ml import Model
 from pyspark.ml.linalg import DenseMatrix
 from pyspark.ml.util import MLWriter
@@ -16,6 +20,7 @@ from sparkw2v.ml.columns import ReadsTokens, check_new_column, check_token_kind,
 from sparkw2v.ml.params import (
     PathParam,
     Plain,
+    TypedParam,
     as_mllib_raises,
     column_param,
     getter,
@@ -24,13 +29,22 @@ from sparkw2v.ml.params import (
 )
 from sparkw2v.ml.persistence import write_metadata
 from sparkw2v.spark.platform.tasks import add_column
-from sparkw2v.spark.serving.inference import ServedTopics
+from sparkw2v.spark.serving.topics import ServedTopics
 from sparkw2v.storage.folder import Folder
-from sparkw2v.topics import model_folder
+from sparkw2v.storage.location import PathLike
+from sparkw2v.topics import model_folder, scores
 from sparkw2v.topics.model import Topics
 from sparkw2v.topics.settings import DECLARED, TopicSettings
+from sparkw2v.topics.stop_words import list_stop_words, take_stop_words
 
 _setting = partial(setting_param, DECLARED)
+
+
+def _as_stop_words(value: Any) -> str | list[str]:
+    try:
+        return os.fspath(value) if isinstance(value, str | os.PathLike) else list_stop_words(value)
+    except InputError as error:
+        raise TypeError(str(error)) from None  # which is what PySpark expects of a converter
 
 
 class TopicParams(ReadsTokens):
@@ -45,7 +59,14 @@ class TopicParams(ReadsTokens):
     numPartitions: Plain[int | None] = _setting("numPartitions")
     minCount: Plain[int] = _setting("minCount")
     maxVocabSize: Plain[int | None] = _setting("maxVocabSize")
-    stopWords: PathParam = _setting("stopWords")
+    stopWords: TypedParam[str | list[str] | None, PathLike | Iterable[str | int] | None] = (
+        TypedParam(
+            "stopWords",
+            None,
+            f"{DECLARED['stopWords'].rule.help}; or a collection, where english adds that list",
+            _as_stop_words,
+        )
+    )
     dropTop: Plain[int] = _setting("dropTop")
     discount: Plain[float] = _setting("discount")
     strength: Plain[float] = _setting("strength")
@@ -90,8 +111,10 @@ class TopicParams(ReadsTokens):
     setSeed = setter(seed)
     setInferenceIter = setter(inferenceIter)
 
-    def _settings(self) -> TopicSettings:
-        return TopicSettings.from_params(self._values(DECLARED))
+    def _settings(self) -> tuple[TopicSettings, list[str]]:
+        """Returns the settings, and any stop words that were given as a collection."""
+        listed = take_stop_words(params := self._values(DECLARED))
+        return TopicSettings.from_params(params), listed
 
 
 class PitmanYorTopicsModel(TopicParams, Model):
@@ -218,7 +241,7 @@ class PitmanYorTopicsModel(TopicParams, Model):
         >>> model.logLikelihood(held_out)
         -7412.6
         """
-        return self._served.completion(dataset, *self._inference(dataset))[0]
+        return scores.score_likelihood(self._adder(dataset), *self._inference())[0]
 
     @as_mllib_raises()
     def logPerplexity(self, dataset: DataFrame) -> float:
@@ -239,10 +262,77 @@ class PitmanYorTopicsModel(TopicParams, Model):
         >>> model.logPerplexity(held_out)
         7.41
         """
-        likelihood, tokens = self._served.completion(dataset, *self._inference(dataset))
-        if not tokens:
-            raise InputError("the dataset has no word of the model's vocabulary")
-        return -likelihood / tokens
+        return scores.score_log_perplexity(self._adder(dataset), *self._inference())
+
+    def perplexity(self, dataset: DataFrame) -> float:
+        """Scores held-out documents as `TopicModel.perplexity` does.
+
+        Parameters
+        ----------
+        dataset : DataFrame
+            Documents, in `inputCol`.
+
+        Returns
+        -------
+        float
+            The exponential of `logPerplexity`. Lower is better.
+
+        Examples
+        --------
+        >>> model.perplexity(held_out)
+        1652.4
+        """
+        return math.exp(self.logPerplexity(dataset))
+
+    @as_mllib_raises()
+    def coherence(
+        self, dataset: DataFrame, count: int = scores.WORDS, window: int | None = scores.WINDOW
+    ) -> NDArray[np.float64]:
+        """Scores each topic by how often its best words occur together, as gensim's `c_npmi` does.
+
+        Parameters
+        ----------
+        dataset : DataFrame
+            The documents in which words are counted, in `inputCol`.
+        count : int
+            How many of each topic's words are paired, from 2 to 100.
+        window : int or None
+            The tokens in the sliding window. With None, each document is one window.
+
+        Returns
+        -------
+        numpy.ndarray
+            Each topic's NPMI, from -1 to 1, as `TopicModel.coherence` gives it. Higher is better.
+
+        Examples
+        --------
+        >>> model.coherence(df).mean()
+        0.087
+        """
+        return scores.score_coherence(self._topics, self._adder(dataset), count, window)
+
+    @as_mllib_raises()
+    def toPyLDAvis(self, dataset: DataFrame, **options: Any) -> Any:
+        """Prepares the interactive view of pyLDAvis, which must be installed on the driver.
+
+        Parameters
+        ----------
+        dataset : DataFrame
+            Documents, in `inputCol`. They give the topics their sizes, and stay on the executors.
+        **options
+            Keywords of `pyLDAvis.prepare`.
+
+        Returns
+        -------
+        pyLDAvis.PreparedData
+            The topics keep their order, but pyLDAvis numbers them from 1.
+
+        Examples
+        --------
+        >>> pyLDAvis.save_html(model.toPyLDAvis(df), "topics.html")
+        """
+        add_up = self._adder(dataset)
+        return scores.prepare_pyldavis(self._topics, add_up, *self._inference(), options)
 
     def __repr__(self) -> str:
         shape = f"k={self._topics.k}, vocabSize={self.vocabSize()}"
@@ -252,15 +342,22 @@ class PitmanYorTopicsModel(TopicParams, Model):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         output = self.getTopicDistributionCol()
         check_new_column(dataset, output, "change topicDistributionCol")
-        tokens, sweeps, seed = self._inference(dataset)
+        tokens, (sweeps, seed) = self._tokens(dataset), self._inference()
         infer = partial(self._served.mixtures, dataset.sparkSession, sweeps=sweeps, seed=seed)
         return add_column(dataset, tokens, infer, output, metadata=vector_metadata(self._topics.k))
 
-    def _inference(self, dataset: DataFrame) -> tuple[Column, int, int]:
-        """Returns what inference needs: the input column, the number of sweeps and the seed."""
-        (column, kind), settings = self._token_column(dataset), self._settings()
+    def _tokens(self, dataset: DataFrame) -> Column:
+        column, kind = self._token_column(dataset)
         check_token_kind(self.getInputCol(), kind, self._topics.vocabulary)
-        return column, settings.inference_iter, settings.seed
+        return column
+
+    def _inference(self) -> tuple[int, int]:
+        """Returns the number of sweeps and the seed."""
+        settings, _ = self._settings()
+        return settings.inference_iter, settings.seed
+
+    def _adder(self, dataset: DataFrame) -> scores.AddUp:
+        return partial(self._served.add_up, dataset, self._tokens(dataset))
 
     def _save(self, writer: MLWriter, folder: Folder, metadata: bytes) -> None:
         model_folder.save(self._topics, folder, self._saved_params(), writer.shouldOverwrite)

@@ -31,7 +31,9 @@ class TopicSettings(Checked):
     max_vocab_size: int | None = setting(
         None, int, "keep only this many of the most frequent words", least=1, most=_INT32
     )
-    stop_words: str | None = setting(None, str, "words to drop: english, or a file of them")
+    stop_words: str | None = setting(
+        None, str, "words to drop: english, a file of them, or english,FILE for both"
+    )
     drop_top: int = setting(
         0, int, "also drop this many of the most frequent words", least=0, most=_INT32
     )

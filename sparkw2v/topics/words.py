@@ -19,20 +19,7 @@ from sparkw2v.native.topics import MAX_LEVELS, Terms
 from sparkw2v.storage.checks import short_repr
 from sparkw2v.storage.text import numbered_lines
 from sparkw2v.topics.settings import TopicSettings
-
-ENGLISH = """
-    a about above across after again against all almost along already also although always am
-    among an and another any are around as at be became because become been before being below
-    between both but by can cannot could did do does doing down during each either else even ever
-    every few for from further had has have having he her here hers herself him himself his how
-    however i if in into is it its itself just least less many may me might more most much must my
-    myself neither no nor not now of off often on once only onto or other others our ours ourselves
-    out over own per rather s same several shall she should since so some still such t than that
-    the their theirs them themselves then there therefore these they this those though through
-    thus to too toward towards under until up upon us very via was we well were what when where
-    whereas whether which while who whom whose why will with within without would yet you your
-    yours yourself yourselves
-"""
+from sparkw2v.topics.stop_words import ENGLISH_STOP_WORDS, read_stop_words
 
 LEADING_WORDS = 10
 """This many of a topic's words are what a reader judges it by."""
@@ -174,7 +161,7 @@ def warn_of_shared_words(
     shared = [word for word, each in led.items() if len(each) > 1 and sum(each) > sum(sizes) / 2]
     if len(shared) < 3 or words < _FEWEST_TO_JUDGE:
         return
-    is_english = len(set(shared) & set(ENGLISH.split())) > max(len(shared) / 2, 2)
+    is_english = len(set(shared) & ENGLISH_STOP_WORDS) > max(len(shared) / 2, 2)
     fix = named("stopWords", "english" if is_english else "FILE")
     warnings.warn(
         f"{', '.join(map(short_repr, shared[:5]))} are among the best words of many topics; drop "
@@ -183,11 +170,9 @@ def warn_of_shared_words(
     )
 
 
-def read_word_lists(settings: TopicSettings) -> WordLists:
-    """Reads the files that `stopWords` and `backoffFile` name, if they name any."""
-    stop_words = ENGLISH.split() if (settings.stop_words or "").lower() == "english" else []
-    if settings.stop_words and not stop_words:
-        stop_words = [line.strip() for _, line in numbered_lines(settings.stop_words)]
+def read_word_lists(settings: TopicSettings, listed: Sequence[str] = ()) -> WordLists:
+    """Reads the files that `stopWords` and `backoffFile` name. `listed` are further stop words."""
+    stop_words = [*read_stop_words(settings.stop_words), *listed]
     return WordLists(stop_words, _backoff(settings.backoff_file) if settings.backoff_file else {})
 
 

@@ -11,8 +11,9 @@ from scipy.spatial.distance import cdist
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.reports import charts as word_map
 from sparkw2v.reports.charts import charts
-from sparkw2v.reports.page import render, render_topics
+from sparkw2v.reports.page import render
 from sparkw2v.reports.summary import notebook_html
+from sparkw2v.reports.topics import render_topics
 from sparkw2v.vectors import Vectors
 from sparkw2v.word2vec.evaluation.words import Score
 from sparkw2v.word2vec.model import Embedding

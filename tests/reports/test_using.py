@@ -11,8 +11,8 @@ import pytest
 from sparkw2v.cli.main import main
 from sparkw2v.reports import page as word_page
 from sparkw2v.reports.charts import charts
-from sparkw2v.reports.page import render_topics
 from sparkw2v.reports.summary import facts
+from sparkw2v.reports.topics import render_topics
 from sparkw2v.storage.folder import ArrowFolder
 from sparkw2v.word2vec import model_folder
 from tests.helpers import SMALL_ROWS, fit_here

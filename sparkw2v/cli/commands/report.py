@@ -22,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--labels", metavar="FILE", help="a table of tokens and the names that the report shows"
+        "--labels",
+        metavar="FILE",
+        help="a table of tokens, or for topics of row numbers, and the names that the report shows",
     )
     add_evaluation_options(parser)
 
@@ -36,8 +38,6 @@ def run(arguments: argparse.Namespace) -> Result:
     if topic_folder.holds_topics(folder := ArrowFolder(arguments.model)):
         if arguments.analogies or arguments.similarity:
             raise InputError("--analogies and --similarity score word vectors, not topics")
-        if arguments.labels:
-            raise InputError("--labels names the items of word vectors, and this model has topics")
         output.write_topics(topic_folder.load(folder)[0], arguments.model)
     else:
         model, _ = model_folder.load(folder, vectors_only=True)

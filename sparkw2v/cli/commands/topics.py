@@ -1,6 +1,7 @@
 """Fit a Pitman-Yor topic model, save it as a model folder and print its topics."""
 
 import argparse
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from sparkw2v.backends.backend import Source, train_topic_model
@@ -15,6 +16,7 @@ from sparkw2v.cli.options import (
     params_from,
     phrases_from,
 )
+from sparkw2v.errors import InputError
 from sparkw2v.redaction import without_secrets
 from sparkw2v.reports.file import ReportFile
 from sparkw2v.topics.settings import DECLARED, TopicSettings
@@ -28,6 +30,9 @@ _WORDS = 10
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_options(parser, "as for train; each line or row is a document", "model")
     parser.add_argument("--report", metavar="FILE", help="also write the HTML report")
+    parser.add_argument(
+        "--labels", metavar="FILE", help="a table of row numbers, from 0, and the report's titles"
+    )
     add_phrase_options(parser)
     add_settings(parser, declared=DECLARED)
 
@@ -39,7 +44,11 @@ def run(arguments: argparse.Namespace) -> Result:
     params, inputs = params_from(arguments), inputs_from(arguments, arguments.inputs)
     lists = read_word_lists(TopicSettings.from_params(params))  # before Spark starts
     phrases = phrases_from(arguments)
-    report = ReportFile(arguments.report, arguments.overwrite) if arguments.report else None
+    if arguments.labels and not arguments.report:
+        raise InputError("--labels is for the report; add --report FILE")
+    report = arguments.report and ReportFile(
+        arguments.report, arguments.overwrite, arguments.labels
+    )
     with backend_of(arguments) as backend:
         output = open_output(arguments, backend)
         source = Source.of_files(backend, inputs, phrases)
@@ -61,12 +70,16 @@ def _result(arguments: argparse.Namespace, model: "Topics") -> Result:
     record["topics"] = [
         {"topic": n, "size": sizes[n], "terms": words[n], "termWeights": weights[n]} for n in order
     ]
-    lines = []
+    coherence, lines = training.get("coherence"), []
+    record["coherence"] = coherence and fmean(coherence)
+    for each in record["topics"]:
+        each["coherence"] = coherence and coherence[each["topic"]]
     for topic in order:
         shown = " ".join(w if w.isprintable() else repr(w) for w in map(str, words[topic]))
         lines.append(f"{topic:5d} {sizes[topic] / max(sum(sizes), 1):6.1%}  {shown}")
     lines.append(
         f"{output}: {model.k:,} topics over {len(model.vocabulary):,} words, "
         f"trained in {training['seconds']:.1f} s"
+        + (f"; mean coherence {record['coherence']:.3f}" if coherence else "")
     )
     return record, "\n".join(lines)
