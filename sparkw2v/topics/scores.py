@@ -18,7 +18,8 @@ from sparkw2v.errors import InputError, Sparkw2vError
 from sparkw2v.topics.coherence import WordPairs
 from sparkw2v.topics.model import Topics
 
-Ids, Lengths = NDArray[np.int32], NDArray[np.int64]
+Ids = NDArray[np.int32]
+Lengths = NDArray[np.int64]
 Tally = Callable[[Topics, Ids, Lengths], NDArray[Any]]
 """Gives the sums of some documents, from their ids, with -1 for unknown tokens, and lengths."""
 AddUp = Callable[[Tally], NDArray[Any] | int]

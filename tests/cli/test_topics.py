@@ -35,6 +35,19 @@ def test_topics_are_printed_saved_and_reported(cli):
     assert "holds a 'sparkw2v topic model'" in cli("similar model the").err
 
 
+def test_the_reports_show_the_titles_that_are_given(cli):
+    Path("titles.csv").write_text(",title\n" + "".join(f"{n},Page {n}\n" for n in range(800)))
+    assert cli(f"{TOPICS} model --labels titles.csv --report one.html").code == 0
+    assert cli("report model --labels titles.csv --output two.html").code == 0
+    row = load("model").training["examples"][0][0]["row"]
+    assert all(f">Page {row}<" in Path(name).read_text() for name in ("one.html", "two.html"))
+    assert "add --report" in cli(f"{TOPICS} other --labels titles.csv").err
+    Path("titles.csv").write_text("url,title\na.html,Page\n")
+    assert (
+        "must number the documents" in cli("report model --labels titles.csv --output 3.html").err
+    )
+
+
 def test_topics_that_common_words_lead_are_warned_of(cli):
     random, common = np.random.default_rng(1), ["the", "of", "and", "a"] * 2
     rows = ([*common, *map(str, n % 5 * 70 + random.integers(70, size=20))] for n in range(200))

@@ -54,6 +54,17 @@ def test_nothing_is_replaced_unasked(topics, tmp_path):
     assert topics.describe(1)[0][0][0] in (tmp_path / "topics.html").read_text()
 
 
+def test_titles_go_by_position_and_may_be_missing(topics, tmp_path):
+    first, second, _ = (each["row"] for each in topics._topics.training["examples"][0])
+    titles = pd.Series([f"Page {n}" for n in range(len(ROWS))], index=range(len(ROWS), 0, -1))
+    titles.iloc[second] = np.nan
+    topics.report(path := tmp_path / "topics.html", titles=titles)
+    assert f">Page {first}<" in path.read_text() and f"Row {second} " in path.read_text()
+    for wrong, message in ((titles[1:], "499 titles, and the fit read 500"), ("title", "a column")):
+        with pytest.raises(InputError, match=message):
+            topics.report(path, overwrite=True, titles=wrong)
+
+
 def test_mistakes_are_named(topics):
     for call, message in (
         (lambda: topics.infer("a line"), "list"),

@@ -67,13 +67,14 @@ def _result(arguments: argparse.Namespace, model: "Topics") -> Result:
     record = {"output": output, "k": model.k, "words": len(model.vocabulary)}
     record |= {name: training[name] for name in ("documents", "tokens", "seconds", "resolved")}
     record["logLikelihood"] = training["sweeps"][-1]["logLikelihood"]
-    record["topics"] = [
-        {"topic": n, "size": sizes[n], "terms": words[n], "termWeights": weights[n]} for n in order
-    ]
-    coherence, lines = training.get("coherence"), []
+    coherence = training.get("coherence")
     record["coherence"] = coherence and fmean(coherence)
-    for each in record["topics"]:
-        each["coherence"] = coherence and coherence[each["topic"]]
+    record["topics"] = [
+        {"topic": n, "size": sizes[n], "terms": words[n], "termWeights": weights[n]}
+        | {"coherence": coherence and coherence[n]}
+        for n in order
+    ]
+    lines = []
     for topic in order:
         shown = " ".join(w if w.isprintable() else repr(w) for w in map(str, words[topic]))
         lines.append(f"{topic:5d} {sizes[topic] / max(sum(sizes), 1):6.1%}  {shown}")
