@@ -30,7 +30,11 @@ def render_page(
     scripts = [get_plotlyjs(), *map(_resource, ["charts.js", *own_scripts])]
     return environment.get_template(f"{name}.html").render(
         charts=drawn,
-        figures={chart.name: {"data": chart.data, "layout": chart.layout} for chart in drawn},
+        figures={
+            chart.name: {"data": chart.data, "layout": chart.layout}
+            for chart in drawn
+            if not chart.figure
+        },
         settings=_settings(params, training),
         style=_resource("page.css"),
         scripts=scripts,

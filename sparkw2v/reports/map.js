@@ -1,6 +1,6 @@
 "use strict";
 
-const LABEL_CHARACTERS = 20;
+const LABEL_CHARACTERS = 40;
 const INK = "#1c2433";
 const COLOURS = [
   "#2f62c9", "#e07b28", "#1f9a7a", "#cf4560", "#8a5cc7",
@@ -13,6 +13,13 @@ const asLabel = (word) => word.replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt
 function shortened(name) {
   const letters = [...name];
   return letters.slice(0, LABEL_CHARACTERS).join("") + (letters.length > LABEL_CHARACTERS ? "…" : "");
+}
+
+const ruler = make("canvas").getContext("2d");
+
+function widthOf(text, size) {
+  ruler.font = `${size}px ${FONT.family}`;
+  return ruler.measureText(text).width;
 }
 
 function paddedRange(values) {
@@ -37,11 +44,9 @@ class WordMap {
     const points = {
       x, y,
       mode: "markers",
-      hoverinfo: "text",
-      hovertext: x.map((_, row) => asLabel(this.names[row])),
       marker: { size: 6, opacity: 0.55, color: this.groups.map((group) => COLOURS[group]) },
     };
-    const overlay = { x: [], y: [], hoverinfo: "skip" };
+    const overlay = { x: [], y: [] };
     const rings = { ...overlay, mode: "markers", marker: { size: 11, symbol: "circle-open", color: INK } };
     const labels = { ...overlay, mode: "text", textfont: { color: INK } };
     const star = { ...overlay, mode: "markers", marker: { size: 13, color: INK } };
@@ -49,12 +54,15 @@ class WordMap {
       font: FONT,
       margin: { l: 0, r: 0, t: 0, b: 0 },
       showlegend: false,
+      hovermode: false,
       xaxis: { visible: false, range: paddedRange(x) },
       yaxis: { visible: false, range: paddedRange(y) },
     }, { ...CONFIG, responsive: true, doubleClick: false });
     box.on("plotly_relayout", () => this.#label());
     element("reset").addEventListener("click", () => this.showAll());
+    element("zoom").addEventListener("click", () => this.#centre(this.#chosen, 0.5));
     this.#listenForClicks(onPick, onUndo);
+    this.#listenForHovering();
   }
 
   has(row) {
@@ -70,9 +78,17 @@ class WordMap {
     this.#chosen = this.has(chosen) ? chosen : undefined;
     this.#ringed = neighbours.filter((row) => this.has(row));
     if (this.#chosen === undefined || this.#place(chosen)) return this.#label();
-    const around = (centre, { range: [low, high] }) => [centre - (high - low) / 2, centre + (high - low) / 2];
+    return this.#centre(chosen, 1);
+  }
+
+  // Scales the view, about a row if one is given.
+  #centre(row, scale) {
+    const around = (values, { range: [low, high] }) => {
+      const [centre, half] = [values[row] ?? (low + high) / 2, (scale * (high - low)) / 2];
+      return [centre - half, centre + half];
+    };
     const { xaxis, yaxis } = this.box.layout;
-    return Plotly.relayout(this.box, { "xaxis.range": around(this.x[chosen], xaxis), "yaxis.range": around(this.y[chosen], yaxis) });
+    return Plotly.relayout(this.box, { "xaxis.range": around(this.x, xaxis), "yaxis.range": around(this.y, yaxis) });
   }
 
   // A row's pixels from the map's top left, if it is in view.
@@ -92,9 +108,10 @@ class WordMap {
       if (!place) continue;
       const text = shortened(this.names[row]);
       const isChosen = row === this.#chosen;
-      const half = (isChosen ? 4.5 : 3.4) * text.length + (isChosen ? 9 : 5);
+      const half = widthOf(text, isChosen ? 13 : FONT.size) / 2 + (isChosen ? 9 : 6);
       const lean = (place[0] < half) - (place[0] > this.box.clientWidth - half); // away from an edge
       const [x, y] = [place[0] + lean * half, place[1] - (isChosen ? 10 : 0)];
+      if (!isChosen && (x < half || x > this.box.clientWidth - half)) continue;
       if (boxes.every((box) => Math.abs(box.x - x) > box.half + half || Math.abs(box.y - y) > (box.isChosen ? 21 : 17))) {
         boxes.push({ row, text, x, y, half, lean, isChosen });
       }
@@ -131,6 +148,23 @@ class WordMap {
     });
     const least = Math.min(...distances);
     return least <= 20 ? distances.indexOf(least) : undefined;
+  }
+
+  // Names what a click would pick. plotly's own tooltip knows only dots, and so often names another.
+  #listenForHovering() {
+    const tip = element("tip");
+    const hide = () => (tip.hidden = true);
+    this.box.addEventListener("pointermove", (event) => {
+      const row = event.buttons ? undefined : this.#rowAt(event);
+      tip.hidden = row === undefined;
+      if (tip.hidden) return;
+      const [x, y] = this.#place(row);
+      tip.textContent = this.names[row];
+      const left = Math.max(Math.min(x - tip.offsetWidth / 2, this.box.clientWidth - tip.offsetWidth), 0);
+      tip.style.translate = `${left}px ${y + 8}px`;
+    });
+    this.box.addEventListener("pointerleave", hide);
+    this.box.addEventListener("pointerdown", hide, true);
   }
 
   // plotly's own clicks know only dots, and count the first of a double-click too.

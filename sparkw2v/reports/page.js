@@ -1,13 +1,16 @@
 "use strict";
 
-const NEIGHBOURS = 14;
+const AT_ONCE = 14;
+const USUAL_FLOOR = 10; // the vector of a rarer word is mostly noise
 
 const words = JSON.parse(element("words").textContent);
 // With labels, `names` are those and `ids` are the tokens. Without, there are no `ids`.
-const { names, ids, size } = words;
+const { names, ids, counts, size, noun } = words;
 const vectors = decodeVectors(words.vectors);
 const searchable = names.map((name, row) => [name, ids?.[row] ?? name].map(folded));
 const map = new WordMap(words);
+// The slider's stops. Rows are in order of falling count.
+const floors = [...Array(60).keys()].map((n) => [1, 2, 5][n % 3] * 10 ** Math.floor(n / 3)).filter((floor) => floor <= counts?.[0]);
 let shown, shownBefore; // each is a call that shows it again
 
 function decodeVectors(base64) {
@@ -25,16 +28,17 @@ function nearest(query) {
     for (let i = 0; i < size; i++) cosine += vectors[query * size + i] * vectors[row * size + i];
     return { row, cosine };
   });
-  found.splice(query, 1);
-  return found.sort((a, b) => b.cosine - a.cosine).slice(0, NEIGHBOURS);
+  return found.filter(({ row }) => row !== query && !(counts?.[row] < floor())).sort((a, b) => b.cosine - a.cosine);
 }
+
+const floor = () => floors[element("floor")?.value];
 
 const described = (row) => `“${names[row]}”` + (ids && ids[row] !== names[row] ? ` (${ids[row]})` : "");
 
 function resultItem({ row, cosine }) {
-  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const button = make("button", { onclick: () => choose(row), title: described(row) });
   button.append(make("span", { className: "word", textContent: names[row] }));
+  if (counts) button.append(make("span", { className: "count", textContent: `${formatted(counts[row])}×` }));
   const figure = cosine?.toFixed(3) ?? ids?.[row];
   if (figure !== undefined) button.append(make("span", { className: "cosine", textContent: figure }));
   button.style.setProperty("--share", `${100 * Math.max(cosine ?? 0, 0)}%`);
@@ -43,19 +47,44 @@ function resultItem({ row, cosine }) {
   return item;
 }
 
-function show(typed, status, results, chosen) {
-  [shownBefore, shown] = [shown, () => show(typed, status, results, chosen)];
-  if (element("query").value !== typed) element("query").value = typed;
-  element("status").textContent = status;
-  element("results").replaceChildren(...results.map(resultItem));
-  return map.highlight(chosen, chosen === undefined ? [] : results.map((result) => result.row));
+// Lists the first results, and has the button list more.
+function list(results, count) {
+  element("results").replaceChildren(...results.slice(0, count).map(resultItem));
+  Object.assign(element("more"), {
+    hidden: results.length <= count,
+    textContent: results.length <= 8 * count ? `Show all ${formatted(results.length)}` : "Show more",
+    onclick: () => list(results, results.length <= 8 * count ? Infinity : 4 * count),
+  });
 }
 
-function choose(row, typed = names[row]) {
+function show(typed, status, results, chosen) {
+  if (element("query").value !== typed) element("query").value = typed;
+  element("status").textContent = status;
+  list(results, AT_ONCE);
+  element("results").scrollTop = 0;
+  return map.highlight(chosen, chosen === undefined ? [] : results.slice(0, AT_ONCE).map((result) => result.row));
+}
+
+function remember(call) {
+  [shownBefore, shown] = [shown, call];
+  return call();
+}
+
+function showNeighbours(row, typed) {
   const results = nearest(row);
-  let status = results.length ? `Nearest to ${described(row)}` : "There is no other word.";
-  if (!map.has(row)) status += `. It is not on the map, which has only the first ${words.x.length.toLocaleString("en")}.`;
+  let status = `Nearest to ${described(row)}`;
+  if (counts) status += `, seen ${counts[row] === 1 ? "once" : `${formatted(counts[row])} times`}`;
+  if (!results.length) status = `There is no other ${noun}${names.length > 1 ? " that is seen so often" : ""}`;
+  if (!map.has(row)) status += `. It is not on the map, which has only the first ${formatted(words.x.length)}.`;
   return show(typed, status, results, row);
+}
+
+const choose = (row, typed = names[row]) => remember(() => showNeighbours(row, typed));
+
+function showFloor() {
+  const rarer = counts.filter((count) => count < floor()).length;
+  const times = floor() === 1 ? "once" : `${formatted(floor())} times`;
+  element("least").textContent = `Seen at least ${times}` + (rarer ? `, which leaves out ${formatted(rarer)}` : "");
 }
 
 function search() {
@@ -66,19 +95,31 @@ function search() {
   const alike = rowsWhere((row) => searchable[row].includes(wanted));
   const same = [typed, typed.trim(), typed.trim().normalize()].map(spelled).find((rows) => rows.length) ?? alike;
   if (same.length === 1) return choose(same[0], typed);
-  if (!wanted) return show(typed, "", []);
+  if (!wanted) return remember(() => show(typed, "", []));
   const starting = rowsWhere((row) => searchable[row].some((text) => text.startsWith(wanted)));
   const parts = wanted.split(/\s+/);
   const holding = rowsWhere((row) => parts.every((part) => searchable[row][0].includes(part)));
-  const offered = [...new Set([...same, ...starting, ...holding])].slice(0, NEIGHBOURS);
-  const advice = offered.length ? "Pick one of these:" : "“sparkw2v similar” searches the whole model.";
-  const found = same.length ? "matches several" : `is not among them`;
-  return show(typed, `“${typed}” ${found}. ${advice}`, offered.map((row) => ({ row })));
+  const offered = [...new Set([...same, ...starting, ...holding])].map((row) => ({ row }));
+  let status = `“${typed}” is not among them. “sparkw2v similar” searches the whole model.`;
+  if (offered.length === 1) status = `1 ${noun} matches “${typed}”:`;
+  if (offered.length > 1) status = `${formatted(offered.length)} ${noun}s match “${typed}”. Pick one:`;
+  return remember(() => show(typed, status, offered));
+}
+
+function startFloor() {
+  const usual = Math.min(USUAL_FLOOR, counts[Math.floor(counts.length / 2)]);
+  Object.assign(element("floor"), { max: floors.length - 1, value: floors.findLastIndex((floor) => floor <= usual) });
+  element("floor").addEventListener("input", () => {
+    showFloor();
+    shown();
+  });
+  showFloor();
 }
 
 async function start() {
-  await Promise.all([map.draw((row) => choose(row), () => shownBefore()), drawCharts()]);
+  await Promise.all([map.draw((row) => choose(row), () => remember(shownBefore)), drawCharts()]);
   element("query").addEventListener("input", search);
+  if (counts) startFloor();
   await choose(Math.floor(words.x.length / 2)); // the most frequent words have dull neighbours
   document.body.dataset.ready = "";
 }

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkw2v.reports import summary
-from sparkw2v.reports.charts import charts, groups, positions
+from sparkw2v.reports.charts import charts
 from sparkw2v.reports.frame import NAME_CHARACTERS, cut, encode_base64, render_page
+from sparkw2v.reports.word_map import groups, positions
 from sparkw2v.word2vec.evaluation.words import Score
 from sparkw2v.word2vec.features import rows_of_ids
 from sparkw2v.word2vec.model import Embedding
@@ -31,18 +32,19 @@ def render(
     Each score comes after the name of its set and its measure, "accuracy" or "spearman".
     `labels` are tokens with the names to show for them.
     """
+    noun = summary.name_tokens(model, bool(labels))
     return render_page(
         "page",
         ["map.js", "page.js"],
-        charts(model),
+        charts(model, "word" if noun == "document" else noun),
         model.params,
         model.training,
         title=title,
         method=summary.method(model),
-        facts=summary.facts(model),
+        facts=summary.facts(model, noun),
         scores=scores,
-        words=_frequent_words(model, labels),
-        noun="item" if labels else "word",
+        words=_frequent_words(model, labels) | {"noun": noun},
+        noun=noun,
         has_counts=model.vocabulary.has_frequencies,
     )
 
@@ -67,6 +69,9 @@ def _frequent_words(model: Embedding, labels: Sequence[tuple[str, str]]) -> dict
             cut(named.get(row, token)) for row, token in zip(rows.tolist(), tokens, strict=True)
         ],
         "ids": tokens if labels else None,
+        "counts": counts[rows].tolist()
+        if counts is not None and model.vocabulary.has_frequencies
+        else None,
         "size": size,
         "vectors": encode_base64((unit * 32767).round().astype("<i2").tobytes()),
         "x": x,

@@ -90,27 +90,50 @@ def _facts(model: Topics) -> dict[str, str]:
 
 
 def _charts(model: Topics, largest: list[int]) -> list[Chart]:
-    sweeps = subsample(model.training["sweeps"])
+    training = model.training
 
-    def by_sweep(name: str, title: str, note: str, y_axis: dict[str, str]) -> Chart:
+    def by_sweep(name: str, title: str, note: str, y_axis: dict[str, str]) -> list[Chart]:
+        sweeps = subsample([sweep for sweep in training["sweeps"] if sweep.get(name) is not None])
         trace = {"name": title, "x": [s["sweep"] for s in sweeps], "y": [s[name] for s in sweeps]}
-        layout = {"xaxis": {"title": {"text": "Sweep"}}, "yaxis": y_axis}
-        return Chart(name, title, note, [trace | _MARKER], layout)
+        whole_numbers = {"dtick": 1} if len(training["sweeps"]) <= 10 else {}
+        layout = {"xaxis": {"title": {"text": "Sweep"}, **whole_numbers}, "yaxis": y_axis}
+        return [Chart(name, title, note, [trace | _MARKER], layout)] if sweeps else []
 
-    bars = {"type": "bar", "name": "Tokens", "x": largest, "y": model.sizes[largest].tolist()}
-    by_topic = {"xaxis": {"type": "category", "title": {"text": "Topic"}, "nticks": 20}}
+    def by_topic(name: str, title: str, note: str, values: Any, form: str) -> list[Chart]:
+        if values is None:
+            return []
+        names, heights = [f"Topic {n}" for n in largest], np.take(values, largest).tolist()
+        # The numbers are in no order, and too many for ticks. A bar's tooltip has its own.
+        x_axis = {"title": {"text": "Topics, largest first"}, "showticklabels": False}
+        bars = {"type": "bar", "name": title, "x": names, "y": heights} | _MARKER
+        return [Chart(name, title, note, [bars], {"xaxis": x_axis, "yaxis": {"hoverformat": form}})]
+
+    stopped = " The fit stopped early." * bool(training.get("stoppedEarly"))
     return [
-        by_sweep(
+        *by_sweep(
             "logLikelihood",
             "Log-likelihood",
             "Of a token given all the others, in nats; higher is better.",
             {"hoverformat": ".3f"},
         ),
-        Chart("sizes", "Topic sizes", "Tokens in each topic.", [bars | _MARKER], by_topic),
-        by_sweep(
+        *by_sweep(
+            "validationPerplexity",
+            "Validation perplexity",
+            f"Of the held-out documents; lower is better.{stopped}",
+            {"hoverformat": ",.1f"},
+        ),
+        *by_sweep(
             "seconds",
             "Seconds a sweep",
             "Sampling, merging and drawing the priors.",
             {"rangemode": "tozero", "hoverformat": ".3f"},
+        ),
+        *by_topic("sizes", "Topic sizes", "Tokens in each topic.", model.sizes, ",d"),
+        *by_topic(
+            "coherence",
+            "Coherence",
+            "How often each topic's best words occur together; higher is better.",
+            training.get("coherence"),
+            ".3f",
         ),
     ]

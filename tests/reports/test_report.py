@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from sparkw2v.corpus.vocabulary import Vocabulary
-from sparkw2v.reports import charts as word_map
+from sparkw2v.reports import word_map
 from sparkw2v.reports.charts import charts
 from sparkw2v.reports.page import render
 from sparkw2v.reports.summary import notebook_html
@@ -81,10 +81,11 @@ def test_markup_in_words_and_names_stays_text(show):
     for word in MARKUP:
         assert_finds_neighbours(page, model, word)
         labels.update(texts(page, "#map .textpoint, #map .annotation"))
-    assert labels == {word if len(word) <= 20 else f"{word[:20]}…" for word in MARKUP}
-    for row, word in enumerate(MARKUP):
-        page.evaluate("row => Plotly.Fx.hover('map', [{curveNumber: 0, pointNumber: row}])", row)
-        page.locator("#map .hovertext").get_by_text(word, exact=True).wait_for()
+    assert labels == set(MARKUP)
+    for word in MARKUP:
+        page.fill("#query", word)
+        page.locator("#map .annotation").hover(force=True)
+        assert page.text_content("#tip") == word
     assert page.locator("img, b, a, br").count() == 0
 
 
@@ -181,5 +182,5 @@ def test_topics_show_their_words_sizes_documents_and_curve(show):
     assert f"{model.sizes.max():,} tokens" in texts(page, ".topics h2")[0]
     curve = page.evaluate("document.getElementById('logLikelihood').data[0].y")
     assert curve == [sweep["logLikelihood"] for sweep in model.training["sweeps"]]
-    page.fill("#query", "<IMG")
+    page.fill("#query", MARKUP[1].upper())
     assert page.locator(".topics section:visible").count() == 1
