@@ -63,7 +63,7 @@ def _loss(model: Embedding, rounds: list[Json], points: list[Json], noun: str) -
         traces.append(point | {"mode": "markers", "marker": ring})
         note += f" The model and the losses above are those of round {best + 1}."
     else:
-        note += " The figure above is the last point."
+        note += " The training loss above is the last point."
     if training.get("stoppedEarly"):
         note += " Training stopped early."
     if losses and losses[-1] > min(losses):
@@ -120,7 +120,7 @@ def _time(training: Json, rounds: list[Json]) -> Chart:
     traces.append(_bars("Outside the rounds", _PURPLE, ends, [before, besides]))
     layout = _by_round(rounds, {"ticksuffix": " s", "hoverformat": ".3f"})
     layout["barmode"] = "stack"
-    inner = rounds if len(rounds) < 4 else [rounds[len(rounds) * n // 3 - n // 2] for n in (1, 2)]
+    inner = rounds if len(rounds) < 4 else [rounds[len(rounds) // 4], rounds[-1 - len(rounds) // 4]]
     numbers = [record["number"] for record in (*ends, *inner)]
     layout["xaxis"] |= {
         "tickmode": "array",

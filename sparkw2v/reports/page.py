@@ -64,14 +64,13 @@ def _frequent_words(model: Embedding, labels: Sequence[tuple[str, str]]) -> dict
         zip(named_rows[::-1], (name for _, name in labels[::-1]), strict=True)
     )  # the first wins
     x, y = positions(unit[:_MAP_WORDS]).astype(np.float64).round(4).T.tolist()
+    is_ranked = model.vocabulary.has_frequencies
     return {
         "names": [
             cut(named.get(row, token)) for row, token in zip(rows.tolist(), tokens, strict=True)
         ],
         "ids": tokens if labels else None,
-        "counts": counts[rows].tolist()
-        if counts is not None and model.vocabulary.has_frequencies
-        else None,
+        "counts": counts[rows].tolist() if counts is not None and is_ranked else None,
         "size": size,
         "vectors": encode_base64((unit * 32767).round().astype("<i2").tobytes()),
         "x": x,

@@ -81,5 +81,4 @@ def _gradient(places: Floats, attraction: Floats) -> Floats:
         pull[rows] = (attraction[rows] * nearness) @ left
         push[rows] = np.square(nearness, out=nearness) @ left
     forces = pull - push / total
-    gradient: Floats = 4 * (forces[:, 2:3] * places - forces[:, :2])
-    return gradient
+    return np.asarray(4 * (forces[:, 2:3] * places - forces[:, :2]), np.float32)

@@ -29,11 +29,10 @@ ENGLISH_STOP_WORDS = frozenset(_ENGLISH.split())
 
 def read_stop_words(source: str | None) -> list[str]:
     """Reads what the setting names: `english`, a file, or both, as `english,FILE`."""
-    name, _, path = (source or "").partition(",")
-    english, path = (
-        (_ENGLISH.split(), path.strip()) if name.lower() == "english" else ([], source or "")
-    )
-    return english + ([line.strip() for _, line in numbered_lines(path)] if path else [])
+    name, _, rest = (source or "").partition(",")
+    if name.lower() == "english":
+        return _ENGLISH.split() + read_stop_words(rest.strip())
+    return [line.strip() for _, line in numbered_lines(source)] if source else []
 
 
 def list_stop_words(words: Any) -> list[str]:

@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> Result:
     if arguments.labels and not arguments.report:
         raise InputError("--labels is for the report; add --report FILE")
     report = arguments.report and ReportFile(
-        arguments.report, arguments.overwrite, arguments.labels
+        arguments.report, arguments.overwrite, arguments.labels, inputs.layout
     )
     with backend_of(arguments) as backend:
         output = open_output(arguments, backend)
