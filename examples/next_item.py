@@ -30,7 +30,7 @@ def clicks(spark: SparkSession) -> DataFrame:
 def main(spark: SparkSession) -> dict[str, float]:
     sessions = Sessionizer(gap=1800).transform(clicks(spark))
     last_day = sql.col("start") >= (DAYS - 1) * DAY
-    word2vec = Word2Vec(inputCol="items", vectorSize=32, negative=5, maxIter=20, windowType="row")
+    word2vec = Word2Vec(inputCol="items", preset="sessions", vectorSize=32)
     model = word2vec.fit(sessions.where(~last_day))
 
     # Hide each held-out session's last item, and see whether it is among those offered.
@@ -42,7 +42,7 @@ def main(spark: SparkSession) -> dict[str, float]:
     offers = model.recommend(steps, num=TOP).collect()
     best_sellers = [row.word for row in model.getCounts().orderBy(sql.desc("count")).take(TOP + 1)]
     offered = {
-        "word2vec": [[item.word for item in row.recommendations or []] for row in offers],
+        "word2vec": [[item.word for item in row.recommendations] for row in offers],
         "popularity": [
             [item for item in best_sellers if item != row["items"][-1]] for row in offers
         ],

@@ -12,6 +12,10 @@ On lists, files and columns, with no Spark and no JVM:
     train_phrases               gives a Phraser
     train_topics                gives a TopicModel
 
+With or without Spark:
+
+    evaluate_recommendations    scores a model beside logs of counts and best-sellers
+
 For other libraries, each of which you install yourself:
 
     mlflow.log_model              logs a model that serves with no JVM and no PySpark
@@ -33,6 +37,7 @@ if TYPE_CHECKING:
     from sparkw2v import sklearn as sklearn
     from sparkw2v.corpus.phrases.settings import ENGLISH_CONNECTOR_WORDS
     from sparkw2v.errors import Sparkw2vError
+    from sparkw2v.evaluation import evaluate_recommendations
     from sparkw2v.local.embeddings import train, train_documents
     from sparkw2v.local.phrases import Phraser, train_phrases
     from sparkw2v.local.topics import TopicModel, train_topics
@@ -45,12 +50,14 @@ if TYPE_CHECKING:
     from sparkw2v.ml.sessions import Sessionizer
     from sparkw2v.ml.topics_estimator import PitmanYorTopics
     from sparkw2v.ml.topics_model import PitmanYorTopicsModel
+    from sparkw2v.topics.stop_words import ENGLISH_STOP_WORDS
     from sparkw2v.vectors import DocumentVectors, Vectors
 
 __version__ = "0.3.0"
 
 __all__ = [
     "ENGLISH_CONNECTOR_WORDS",
+    "ENGLISH_STOP_WORDS",
     "Doc2Vec",
     "Doc2VecModel",
     "DocumentVectors",
@@ -67,6 +74,7 @@ __all__ = [
     "Vectors",
     "Word2Vec",
     "Word2VecModel",
+    "evaluate_recommendations",
     "train",
     "train_documents",
     "train_phrases",
@@ -76,6 +84,7 @@ __all__ = [
 # Names load on first use, so that plain Python never imports pyspark.
 _HOMES = {
     "ENGLISH_CONNECTOR_WORDS": "sparkw2v.corpus.phrases.settings",
+    "ENGLISH_STOP_WORDS": "sparkw2v.topics.stop_words",
     "Doc2Vec": "sparkw2v.ml.documents",
     "Doc2VecModel": "sparkw2v.ml.documents",
     "DocumentVectors": "sparkw2v.vectors",
@@ -92,6 +101,7 @@ _HOMES = {
     "Vectors": "sparkw2v.vectors",
     "Word2Vec": "sparkw2v.ml.estimator",
     "Word2VecModel": "sparkw2v.ml.model",
+    "evaluate_recommendations": "sparkw2v.evaluation",
     "train": "sparkw2v.local.embeddings",
     "train_documents": "sparkw2v.local.embeddings",
     "train_phrases": "sparkw2v.local.phrases",

@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from benchmarks.data import describe_machine, print_header, print_row
 from benchmarks.fitting import fit
 from benchmarks.sequences.sessions import TOP, hit_rates, split
-from sparkw2v.word2vec.evaluation.counting import Counting
+from sparkw2v.local.comparison import baselines_of
 from sparkw2v.word2vec.features import FeatureTable
 from sparkw2v.word2vec.model import Embedding
 
@@ -38,7 +38,7 @@ def warm(folder: Path, validation: bool, params: dict[str, Any]) -> None:
     print_header("Set", "Counting", "Without features", "With them", "At 16 partitions")
     for name in TABLES:
         (train, test), table = split(folder, name, validation), features_of(folder, name)
-        plain, counting = hit_rates(fit([train], **params), test, Counting([train]).ranker(True))
+        plain, counting = hit_rates(fit([train], **params), test, baselines_of([train])["counts"])
         fits = (fit([train], None, table, **params, numPartitions=count) for count in (1, 16))
         print_row(name, counting, plain, *(hit_rates(model, test)[0] for model in fits))
 
@@ -50,7 +50,9 @@ def by_means(plain: Embedding, featured: Embedding, weights: Any) -> Embedding:
     inputs, outputs = (
         np.vstack([m[:], shares @ m[:]]) for m in (plain.vectors, plain.negative_weights)
     )
-    return replace(plain, vocabulary=featured.vocabulary, vectors=inputs, negative_weights=outputs)
+    return replace(
+        plain, vocabulary=featured.vocabulary, vectors=inputs, negative_weights=outputs, score=None
+    )
 
 
 def baselines(plain: Embedding, featured: Embedding) -> list[Embedding]:
@@ -67,7 +69,9 @@ def baselines(plain: Embedding, featured: Embedding) -> list[Embedding]:
 
 
 def cold(folder: Path, validation: bool, params: dict[str, Any]) -> None:
-    """A tenth of the items are in no training sequence. Each is asked what follows it there."""
+    """A tenth of the items are in no training sequence. Each is asked what follows it there.
+    Such an item has no transitions, so all the models go by their vectors alone."""
+    params = params | {"transitions": 0}
     means = "Mean for each feature", "Mean of the most alike", "Mean by Jaccard^4"
     print_header("Set", "Queries", *means, "Features", "At 16 partitions")
     for name in TABLES:

@@ -21,6 +21,7 @@ from benchmarks.trained import Trained
 from sparkw2v.corpus.readers.walks import WalkSettings
 from sparkw2v.word2vec.bags import Bags
 from sparkw2v.word2vec.evaluation import ranking
+from sparkw2v.word2vec.evaluation.cases import last_items
 from sparkw2v.word2vec.model import Embedding, idf_weights
 from sparkw2v.word2vec.settings import PRESETS
 
@@ -99,9 +100,9 @@ def click_log(name: str, data: Data, seed: int) -> Task:
     train, test = sessions.split(data.folder / "sessions", name, validation=False)
 
     def score(model: Embedding) -> Scores:
-        rankers = {"cosine": ranking.by_neighbours(model, "cosine", sessions.TOP)}
-        found = ranking.next_item_scores(rankers, model.vocabulary, [test], sessions.TOP)
-        return {"hit rate": 100 * found.rankings["cosine"].hit_rate}
+        rankers = {"cosine": ranking.by_neighbours(model, "cosine")}
+        found = ranking.rankings(rankers, [last_items(test)], sessions.TOP)
+        return {"hit rate": 100 * found["cosine"].hit_rate}
 
     return Task(train, score)
 

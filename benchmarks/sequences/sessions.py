@@ -1,28 +1,32 @@
-"""Hit rates on real logs: python -m benchmarks.sequences.sessions DATA quality|tuning|order|daily
+"""Recommendations on real logs: python -m benchmarks.sequences.sessions DATA TABLE
 
-Settings were chosen with `--validation`, which holds out the training data's own last part.
+The tables are quality, customers, speed, tuning, order and daily. Settings were chosen with
+`--validation`, which holds out the training data's own last part, and splits at earlier dates.
 """
 
 import argparse
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
+import sparkw2v
+from benchmarks.corpora import sessions as generated_sessions
 from benchmarks.data import describe_machine, print_header, print_row
 from benchmarks.fitting import fit
 from sparkw2v.corpus.readers.files import read_locally
 from sparkw2v.corpus.readers.inputs import Inputs
 from sparkw2v.corpus.readers.sessions import Events
-from sparkw2v.word2vec.evaluation import ranking
-from sparkw2v.word2vec.evaluation.counting import Counting
+from sparkw2v.word2vec.evaluation import cases, ranking
+from sparkw2v.word2vec.evaluation.comparison import RECENT
 from sparkw2v.word2vec.model import Embedding
-from sparkw2v.word2vec.search.recommender import Recommender
 
 TOP, DAYS = 10, 30
 UPDATE = {"maxIter": 4, "recount": True}
@@ -31,10 +35,14 @@ CHANGES: list[dict[str, Any]] = [
     {"maxIter": 5},
     {"vectorSize": 32},
     {"negative": 5},
-    {"windowSize": 2},
-    {"windowSide": "after"},
-    {"negativeExponent": 0.75},
+    {"transitions": 0},
+    {"transitions": 50},
+    {"hs": True},
 ]
+DATES = ["2011-11-10", "2011-10-10", "2011-09-10"]
+VALIDATION_DATES = ["2011-08-10", "2011-06-10", "2011-04-10"]
+HORIZON = pd.Timedelta(days=30)
+BOT_SHARE, BOT_SESSION, BOT_TARGETS = 0.05, 10, 20
 SETS = {
     "Diginetica": "diginetica/train.tsv.gz",
     "Online Retail": "online_retail/deezer_sequences.tsv.gz",
@@ -56,37 +64,111 @@ def split(folder: Path, name: str, validation: bool) -> tuple[pa.Array, pa.Array
     return pa.array([row[:-1] for row in held]), pa.array(held)
 
 
-def hit_rates(model: Embedding, test: pa.Array, *rankers: ranking.Ranker) -> list[str]:
-    """Of `recommend` from the history, and then of the other rankers."""
-    own = ranking.by_recommending(Recommender.of(model), model.vocabulary, TOP)
-    named = {str(number): ranker for number, ranker in enumerate((own, *rankers))}
-    found = ranking.next_item_scores(named, model.vocabulary, [test], TOP)
-    return [f"{100 * each.hit_rate:.1f}" for each in found.rankings.values()]
+def hit_rates(model: Embedding, test: pa.Array, *others: Embedding) -> list[str]:
+    """Of each session's last item, for a model and then for the others."""
+    named = {str(at): ranking.by_model(each) for at, each in enumerate((model, *others))}
+    found = ranking.rankings(named, [cases.last_items(test)], TOP)
+    return [f"{100 * each.hit_rate:.1f}" for each in found.values()]
+
+
+def as_events(rows: pa.Array) -> pd.DataFrame:
+    """Gives each session a user of its own."""
+    users = pc.list_parent_indices(rows).to_numpy()
+    columns = {"user": users, "session": users, "item": rows.flatten().to_numpy(False)}
+    return pd.DataFrame(columns).assign(order=np.arange(len(users)))
+
+
+def with_bot(events: pd.DataFrame) -> pd.DataFrame:
+    """Adds one user's short sessions. Half crawl the catalogue at random, and half push a few items
+    after those that others take."""
+    random, items = np.random.default_rng(0), events["item"].unique()
+    count = int(len(events) * BOT_SHARE / (1 - BOT_SHARE))
+    places, taken = np.arange(count), random.choice(items, count)
+    pushed = np.where(
+        places % 2,
+        random.choice(random.choice(items, BOT_TARGETS), count),
+        random.choice(events["item"].to_numpy(), count),
+    )
+    bot = {"user": -1, "session": places // BOT_SESSION, "order": places}
+    bot["item"] = np.where(places < count // 2, taken, pushed)
+    return pd.concat([events, pd.DataFrame(bot)], ignore_index=True)
 
 
 def quality(folder: Path, validation: bool, params: dict[str, Any]) -> None:
-    others = "From the last item", "Cosine", "Counting", "From the last item", "Best-sellers"
-    print_header("Set", "Sessions", "recommend", *others, "16 partitions", "CPU seconds")
+    """Hit rate and MRR under each set's own protocol."""
+    others = "Vectors alone", "16 partitions", "With a bot", "A tree alone"
+    print_header("Set", "Cases", "recommend", "Logs of counts", "Best-sellers", *others)
+    roles: dict[str, Any] = {f"{role}_col": role for role in ("user", "session", "item", "order")}
     for name in SETS:
         train, test = split(folder, name, validation)
-        started = time.process_time()
-        model = fit([train], **params)
-        seconds, counting, vocabulary = (
-            time.process_time() - started,
-            Counting([train]),
-            model.vocabulary,
+        protocol, top = ("prefixes", 20) if name == "Diginetica" else ("last", TOP)
+        asked = (cases.prefixes if protocol == "prefixes" else cases.last_items)(test)
+        model = sparkw2v.train(train, **params)
+        table = sparkw2v.evaluate_recommendations(model, train, test, top, protocol=protocol)
+        models = (
+            sparkw2v.train(train, transitions=0, **params),
+            sparkw2v.train(train, num_partitions=16, **params),
+            sparkw2v.train(with_bot(as_events(train)), **roles, **params),
+            sparkw2v.train(train, min_count=1, max_iter=10, step_size=0.05),
         )
-        assert vocabulary.counts is not None
-        rankers = (
-            ranking.by_recommending(Recommender.of(model), vocabulary, TOP, with_history=False),
-            ranking.by_neighbours(model, "cosine", TOP),
-            *map(counting.ranker, (True, False)),
-            ranking.by_popularity(vocabulary, vocabulary.counts),
+        rankers = {str(at): ranking.by_model(each._embedding) for at, each in enumerate(models)}
+        found = [*table.itertuples(), *ranking.rankings(rankers, [asked], top).values()]
+        figures = (f"{100 * each.hit_rate:.2f}, {100 * each.mrr:.2f}" for each in found)
+        print_row(f"{name}, at {top}", f"{len(asked):,}", *figures)
+
+
+def retail_events(folder: Path) -> pd.DataFrame:
+    events = pd.read_csv(folder / "online_retail/events.csv.gz", dtype=str)
+    return events.assign(time=pd.to_datetime(events["time"])).dropna(subset="user")
+
+
+def customers(folder: Path, validation: bool, params: dict[str, Any]) -> None:
+    """Precision for Online Retail's returning customers, over the thirty days after a date."""
+    events = retail_events(folder)
+    options: dict[str, Any] = {"order_col": "line", "half_life": RECENT}
+    options |= {f"{role}_col": role for role in ("user", "item", "time")}
+    others = "Vectors alone", "No half-life", "16 partitions"
+    print_header("Date", "Customers", "recommend", "Logs of counts", "Recent best-sellers", *others)
+    for date in map(pd.Timestamp, VALIDATION_DATES if validation else DATES):
+        earlier = events[events["time"] < date]
+        later = events[(events["time"] >= date) & (events["time"] < date + HORIZON)]
+        changes: list[dict[str, Any]] = [{}, {"transitions": 0}, {"half_life": None}]
+        first, *tables = (
+            sparkw2v.evaluate_recommendations(
+                sparkw2v.train(earlier, **params | options | change), earlier, later, **options
+            )
+            for change in (*changes, {"num_partitions": 16})
         )
-        many = hit_rates(fit([train], **params, numPartitions=16), test)
-        print_row(
-            name, f"{len(test):,}", *hit_rates(model, test, *rankers), *many, f"{seconds:.0f}"
-        )
+        precisions = [*first["precision"], *(table["precision"]["model"] for table in tables)]
+        print_row(date.date(), first["cases"]["model"], *(f"{100 * p:.2f}" for p in precisions))
+
+
+def speed(folder: Path, validation: bool, params: dict[str, Any]) -> None:
+    """The million items are generated, and trained for one epoch."""
+    train, test = split(folder, "Diginetica", validation)
+    generated = generated_sessions(1_250_000, 1_500_000).lists()
+    print_header("Log", "Items", "Seconds to a saved model", "ms for one: median", "Mapped")
+    sets = ("Diginetica", train, test, None), ("Generated", generated, generated, 1)
+    for name, rows, asked, epochs in sets:
+        with tempfile.TemporaryDirectory() as scratch:
+            started = time.perf_counter()
+            (vectors := sparkw2v.train(rows, max_iter=epochs, **params)).save(
+                Path(scratch, "model")
+            )
+            seconds = time.perf_counter() - started
+            vectors.export(file := Path(scratch, "mapped"), "mapped")
+            models = vectors, sparkw2v.Vectors.load(file, "mapped")
+            times = (f"{_milliseconds(model, asked[:300].to_pylist()):.2f}" for model in models)
+            print_row(name, f"{len(vectors):,}", f"{seconds:.1f}", *times)
+
+
+def _milliseconds(vectors: sparkw2v.Vectors, histories: list[list[Any]]) -> float:
+    def timed(history: list[Any]) -> float:
+        started = time.perf_counter()
+        vectors.recommend(history)
+        return 1000 * (time.perf_counter() - started)
+
+    return median(map(timed, histories))
 
 
 def tuning(folder: Path, validation: bool, params: dict[str, Any]) -> None:
@@ -140,7 +222,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument(
-        "table", choices=(tables := {f.__name__: f for f in (quality, tuning, order, daily)})
+        "table",
+        choices=(
+            tables := {f.__name__: f for f in (quality, customers, speed, tuning, order, daily)}
+        ),
     )
     parser.add_argument("--validation", action="store_true")
     arguments = parser.parse_args()

@@ -232,7 +232,12 @@ class Source:
         folders = [backend.open_folder(path) for path in inputs.paths]
         encoded = [folder for folder in folders if holds_encoded_corpus(folder)]
         if not encoded:
-            return cls(partial(backend.open_corpus, inputs), inputs.folding, phrases=phrases, is_weighted=inputs.is_weighted)
+            return cls(
+                partial(backend.open_corpus, inputs),
+                inputs.folding,
+                phrases=phrases,
+                is_weighted=inputs.is_weighted,
+            )
         if len(folders) > 1:
             raise InputError(f"{encoded[0].path} is an encoded corpus, and must be the only INPUT")
         corpus = EncodedCorpus(encoded[0])

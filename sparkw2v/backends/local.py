@@ -117,7 +117,9 @@ class LocalBackend(Backend[LocalCorpus]):
     def check_plan(self, plan: Plan) -> None:
         plan.device.check_memory(plan.layout, plan.settings.vector_size)
 
-    def tally(self, corpus: LocalCorpus, vocabulary: Vocabulary, tallies: Sequence[Tally]) -> list[Entries]:
+    def tally(
+        self, corpus: LocalCorpus, vocabulary: Vocabulary, tallies: Sequence[Tally]
+    ) -> list[Entries]:
         return run_tallies(corpus, vocabulary, TallyJob(tallies), self.cores)
 
     def digest(self, corpus: LocalCorpus, vocabulary: Vocabulary) -> int:

@@ -2,13 +2,15 @@
 
 import argparse
 import logging
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkw2v.cli.options import Result
 from sparkw2v.errors import InputError
+from sparkw2v.redaction import without_secrets
 from sparkw2v.storage.parts import Matrix
 from sparkw2v.word2vec.evaluation.words import (
     ANALOGY_WORDS,
@@ -89,3 +91,12 @@ class EvaluationSets:
         is_rated = np.asarray(pc.is_in(lower_words(words), lower_words(rated)))
         order = order[(np.arange(len(order)) < ANALOGY_WORDS) | is_rated[order]]
         return words.take(order), model.vectors[order]
+
+
+def score_result(file: str, measure: str, score: Score, shown: str, capped: str = "") -> Result:
+    """Returns the record and the line for a file's score, which is `shown` so."""
+    where = f"among {capped.format(score.cap)}" if score.cap else "in the vocabulary"
+    file = without_secrets(file)
+    line = f"{file}: {measure} {shown} ({score.covered:,} of {score.total:,} {where})"
+    record = {"file": file, "measure": measure, **asdict(score)}
+    return {key: value for key, value in record.items() if key != "cap" or value}, line

@@ -185,7 +185,9 @@ class CorpusPartitioner:
 
     def _without_held_sessions(self, chunk: EncodedChunk) -> EncodedChunk:
         rows, lengths, positions = cut_into_sentences(chunk, LONGEST_SESSION)
-        is_kept = ~np.isin(positions + chunk.first_token, np.frombuffer(self.held_sessions, np.int64))
+        is_kept = ~np.isin(
+            positions + chunk.first_token, np.frombuffer(self.held_sessions, np.int64)
+        )
         known = np.bincount(rows, lengths * is_kept, len(chunk.known)).astype(np.int64)
         return replace(chunk, tokens=chunk.tokens[np.repeat(is_kept, lengths)], known=known)
 

@@ -26,6 +26,7 @@ from sparkw2v.corpus.readers.mistakes import refuse_printed_lists, starts_of
 from sparkw2v.corpus.readers.options import inputs_of
 from sparkw2v.errors import InputError
 from sparkw2v.storage.checks import short_repr
+from sparkw2v.word2vec.evaluation.comparison import RECENT
 
 _KINDS = "paths, an iterable of token lists, or a column or table of pandas, polars or Arrow"
 _ID_ROLES = "user", "item", "session", "src", "dst"
@@ -87,17 +88,29 @@ def source_of(data: Any, options: Mapping[str, Any]) -> Source:
         # The fit does the joining, and so the model remembers the phrases.
         splits = ([batch] for batch in data.unjoined_batches())
         return Source(partial(_spool, splits), data.phrasing.folding, phrases=data.phrasing)
-    return Source(lambda: _spool(_splits(data, inputs)), inputs.folding, phrases=phrases, is_weighted=inputs.is_weighted)
+    return Source(
+        lambda: _spool(_splits(data, inputs)),
+        inputs.folding,
+        phrases=phrases,
+        is_weighted=inputs.is_weighted,
+    )
 
 
 def token_batches(data: Any, options: Mapping[str, Any]) -> Iterator[pa.Array]:
     """Reads data of any kind as batches of token lists, in its own order."""
-    return map(tokens_of, annotated_batches(data, options))
+    return map(tokens_of, _annotated(data, replace(_inputs(data, options), tag=None, weight=None)))
 
 
-def annotated_batches(data: Any, options: Mapping[str, Any]) -> Iterator[pa.Array]:
-    """Does what `token_batches` does, but keeps the users and weights of sessions."""
-    inputs = replace(_inputs(data, options), tag=None, weight=None)
+def baseline_batches(data: Any, options: Mapping[str, Any]) -> Iterator[pa.Array]:
+    """Reads data of any kind as `comparison` takes it."""
+    return _annotated(data, _inputs(data, options).for_baselines(RECENT))
+
+
+def is_spark_frame(data: Any) -> bool:
+    return hasattr(data, "sparkSession") and not hasattr(data, "iloc")
+
+
+def _annotated(data: Any, inputs: Inputs) -> Iterator[pa.Array]:
     return chain.from_iterable(local_splits(inputs) if inputs.paths else _splits(data, inputs))
 
 
@@ -112,7 +125,7 @@ def _spool(splits: Iterable[InputSplit]) -> SpooledCorpus:
 
 
 def _inputs(data: Any, options: Mapping[str, Any]) -> Inputs:
-    if hasattr(data, "sparkSession") and not hasattr(data, "iloc"):
+    if is_spark_frame(data):
         raise InputError(
             "this is a Spark DataFrame, and this call starts no Spark; give it to the fit of an "
             "Estimator, such as sparkw2v.Word2Vec"

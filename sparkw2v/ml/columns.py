@@ -16,6 +16,9 @@ from sparkw2v.spark.corpus.readers import holds_tokens
 from sparkw2v.spark.platform.tasks import quote_column
 from sparkw2v.spark.serving.served import word_type_of
 
+USERS_NOTE = "sparkw2v.userCol"
+"""In the metadata of a column of sessions, this key names the column of their users."""
+
 
 class ReadsTokens(Stage, HasInputCol):
     """A stage that reads a column of token arrays."""

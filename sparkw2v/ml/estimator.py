@@ -6,14 +6,15 @@ from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql.types import BooleanType
+from pyspark.sql.types import BooleanType, NumericType
 
 from sparkw2v.backends.backend import Source, explain_embedding, train_embedding
 from sparkw2v.base.progress import wants_bar
 from sparkw2v.base.settings_schema import declarations
+from sparkw2v.corpus.chunks import USER, WEIGHT
 from sparkw2v.corpus.phrases.phrasing import Phrasing
 from sparkw2v.errors import InputError
-from sparkw2v.ml.columns import check_batch, find_column
+from sparkw2v.ml.columns import USERS_NOTE, check_batch, find_column
 from sparkw2v.ml.model import Word2VecModel
 from sparkw2v.ml.params import as_mllib_raises, keyword_constructor, setter
 from sparkw2v.ml.persistence import EstimatorStage, ShowsProgress
@@ -65,6 +66,7 @@ class EmbeddingEstimator(Word2VecParams, EstimatorStage[Trained], ShowsProgress)
     setMaxN = setter(Word2VecParams.maxN)
     setBuckets = setter(Word2VecParams.buckets)
     setFeatures = setter(Word2VecParams.features)
+    setTransitions = setter(Word2VecParams.transitions)
     setTreeDir = setter(Word2VecParams.treeDir)
     setInitialModel = setter(Word2VecParams.initialModel)
     setFreezeInitial = setter(Word2VecParams.freezeInitial)
@@ -80,6 +82,8 @@ class EmbeddingEstimator(Word2VecParams, EstimatorStage[Trained], ShowsProgress)
     setShardTimeout = setter(Word2VecParams.shardTimeout)
     setFrozenWords = setter(Word2VecParams.frozenWords)
     setValidationIndicatorCol = setter(Word2VecParams.validationIndicatorCol)
+    setWeightCol = setter(Word2VecParams.weightCol)
+    setUserCol = setter(Word2VecParams.userCol)
 
     def __init__(self) -> None:
         super().__init__()
@@ -135,18 +139,36 @@ class EmbeddingEstimator(Word2VecParams, EstimatorStage[Trained], ShowsProgress)
     def _work_on(self, dataset: DataFrame) -> tuple[Source, Settings, FitInputs]:
         check_batch(dataset)
         self._averaging()
-        rows = dataset.select(*self._training_columns(dataset))
+        columns = self._training_columns(dataset)
         settings, given = self._settings_and_inputs(dataset)
-        held_out = None
+        columns += self._user_column(dataset) if settings.learns_score else []
+        rows, held_out = dataset.select(*columns), None
         if indicator := self.getValidationIndicatorCol():
-            rows, held_out = self._split_off_validation(dataset, indicator)
+            rows, held_out = _split_off_validation(dataset, columns, indicator)
         folding = folding_of(given.initial)
         if held_out is not None:
             given = replace(given, validation=validation_batches(_fold_tokens(held_out, folding)))
-        return Source(lambda: RowsCorpus(_fold_tokens(rows, folding)), folding), settings, given
+        source = Source(lambda: RowsCorpus(_fold_tokens(rows, folding)), folding)
+        return replace(source, is_weighted=bool(self.getWeightCol())), settings, given
 
     def _training_columns(self, dataset: DataFrame) -> list[Column]:
-        return [self._token_column(dataset)[0].alias("tokens")]
+        columns = [self._token_column(dataset)[0].alias("tokens")]
+        if name := self.getWeightCol():
+            weights, kind = find_column(dataset, name)
+            if not isinstance(kind, NumericType):
+                raise InputError(
+                    f"the weightCol {name!r} is {kind.simpleString()}; cast it to double"
+                )
+            columns.append(weights.cast("double").alias(WEIGHT))
+        return columns
+
+    def _user_column(self, dataset: DataFrame) -> list[Column]:
+        """Selects any users: those of `userCol`, or else those that `Sessionizer` left."""
+        if not (name := self.getUserCol()):
+            fields = (field for field in dataset.schema if field.name == self.getInputCol())
+            noted = (field.metadata.get(USERS_NOTE) for field in fields)
+            name = next((each for each in noted if each in dataset.columns), None)
+        return [find_column(dataset, name)[0].cast("string").alias(USER)] if name else []
 
     def _settings_and_inputs(self, dataset: DataFrame) -> tuple[Settings, FitInputs]:
         """Turns the Params into what a fit takes. Those not set are the preset's to choose."""
@@ -158,15 +180,6 @@ class EmbeddingEstimator(Word2VecParams, EstimatorStage[Trained], ShowsProgress)
         )
         frozen, bar = self.getFrozenWords() or (), wants_bar(self._progress)
         return settings, replace(given, frozen_words=frozen, callback=self._callback, bar=bar)
-
-    def _split_off_validation(self, dataset: DataFrame, name: str) -> tuple[DataFrame, DataFrame]:
-        """Returns the rows to train on, and those to validate on."""
-        indicator, kind = find_column(dataset, name)
-        if not isinstance(kind, BooleanType):
-            raise InputError(f"the validationIndicatorCol {name!r} must be boolean")
-        held = indicator.eqNullSafe(True)
-        columns = self._training_columns(dataset)
-        return dataset.where(~held).select(*columns), dataset.where(held).select(columns[0])
 
 
 @keyword_constructor("train")
@@ -184,6 +197,17 @@ class Word2Vec(EmbeddingEstimator[Word2VecModel]):
     """
 
     _settings, _model = Settings, Word2VecModel
+
+
+def _split_off_validation(
+    dataset: DataFrame, columns: list[Column], name: str
+) -> tuple[DataFrame, DataFrame]:
+    """Returns the rows to train on, and those to validate on."""
+    indicator, kind = find_column(dataset, name)
+    if not isinstance(kind, BooleanType):
+        raise InputError(f"the validationIndicatorCol {name!r} must be boolean")
+    held = indicator.eqNullSafe(True)
+    return dataset.where(~held).select(*columns), dataset.where(held).select(columns[0])
 
 
 def _fold_tokens(rows: DataFrame, folding: dict[str, bool]) -> DataFrame:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
+import pyarrow as pa
 from numpy.typing import NDArray
 from pyspark.ml import Model
 from pyspark.ml.linalg import DenseVector, Vector
@@ -28,6 +29,7 @@ from sparkw2v.ml.params import as_mllib_raises
 from sparkw2v.ml.persistence import write_metadata
 from sparkw2v.ml.stage_backup import BackedUp, guard_containers
 from sparkw2v.ml.word2vec_params import Word, Word2VecParams
+from sparkw2v.native.queries import Ids
 from sparkw2v.spark.platform.compat import collect_arrow
 from sparkw2v.spark.platform.containers import driver_room
 from sparkw2v.spark.platform.folders import open_folder, open_parent_folder
@@ -45,6 +47,7 @@ from sparkw2v.word2vec.exchange.mllib import saved_class
 from sparkw2v.word2vec.exchange.writing import export
 from sparkw2v.word2vec.fit_inputs import embedding_to_align_to, load_either
 from sparkw2v.word2vec.model import Embedding, TrainingSummary, align, check_embedding
+from sparkw2v.word2vec.recommending.recommender import Boost, Overrides
 from sparkw2v.word2vec.search.filters import Filter
 from sparkw2v.word2vec.search.lookup import Term, normalise_column, spelling_of_keys
 from sparkw2v.word2vec.search.queries import (
@@ -168,7 +171,7 @@ class Word2VecModel(Word2VecParams, Model, BackedUp):
     def findSynonymsArray(
         self, word: Query, num: int, candidates: Iterable[Word] | None = None, score: str = "cosine"
     ) -> Neighbours:
-        """Finds the words nearest to a word or a vector.
+        """Finds the words nearest to a word or a vector. It runs on the driver, and starts no job.
 
         Parameters
         ----------
@@ -271,7 +274,8 @@ class Word2VecModel(Word2VecParams, Model, BackedUp):
         Returns
         -------
         DataFrame
-            The queries, and `neighbours`: an array of `word` and `similarity`, best first.
+            The queries, and `neighbours`: an array of `word` and `similarity`, best first. It is
+            null for a null, for a word with no vector, and for zeros.
 
         Examples
         --------
@@ -300,6 +304,10 @@ class Word2VecModel(Word2VecParams, Model, BackedUp):
         historyCol: str | None = None,
         candidates: Candidates | None = None,
         excludeCol: str | None = None,
+        *,
+        repeats: bool | None = None,
+        decay: float | None = None,
+        boost: DataFrame | Mapping[Any, float] | None = None,
     ) -> DataFrame:
         """Finds the likeliest items to follow each row's history, on the executors.
 
@@ -314,12 +322,17 @@ class Word2VecModel(Word2VecParams, Model, BackedUp):
             The only items that may be offered. A DataFrame has them in its first column.
         excludeCol : str, optional
             A column of arrays of items that their row must not get.
+        repeats, decay
+            As in `Vectors.recommend`. With False and 1, a customer's whole history gives items
+            that they do not have.
+        boost : DataFrame or mapping of item to float, optional
+            What to add to some items' scores. A DataFrame has both in its first two columns.
 
         Returns
         -------
         DataFrame
             The dataset, and `recommendations`: an array of `word` and `similarity`, best first.
-            It is null where the history has no known item.
+            A history that is null, or has no known item, gets the most popular.
 
         Examples
         --------
@@ -331,14 +344,13 @@ class Word2VecModel(Word2VecParams, Model, BackedUp):
         names = [historyCol or self.getInputCol(), *([excludeCol] if excludeCol else [])]
         lists = [word_lists(dataset, name, self._embedding.vocabulary) for name in names]
         check_new_column(dataset, "recommendations", "rename it")
-        among = self._filter(candidates)
+        asked = num, self._filter(candidates), Overrides(repeats, decay, self._boost(boost))
 
         def best_after(history: Column) -> Column:
-            return recommendations(
-                dataset.sparkSession, self._served, [history, *lists[1:]], num, among
-            )
+            return recommendations(dataset.sparkSession, self._served, *asked, history, *lists[1:])
 
-        return add_column(dataset, lists[0], best_after, "recommendations")
+        empty = sql.array().cast(find_column(dataset, names[0])[1].simpleString())
+        return add_column(dataset, sql.coalesce(lists[0], empty), best_after, "recommendations")
 
     @as_mllib_raises()
     def alignedTo(self, earlier: Word2VecModel | Vectors) -> Self:
@@ -400,8 +412,8 @@ class Word2VecModel(Word2VecParams, Model, BackedUp):
         path : str or os.PathLike
             Any path that Spark reaches. For a format of one file, a plain path is local.
         format : str
-            "word2vec-text", "word2vec-binary", "fasttext", "mllib", "parquet", "mapped" or
-            "sparkw2v".
+            "word2vec-text", "word2vec-binary", "fasttext", "mllib", "parquet", "mapped",
+            "projector" or "sparkw2v".
         overwrite : bool
             Replace what is there.
         replaceSpaces : str, optional
@@ -445,15 +457,27 @@ class Word2VecModel(Word2VecParams, Model, BackedUp):
         return result
 
     def _filter(self, candidates: Candidates | None) -> Filter | None:
-        vocabulary = self._embedding.vocabulary
         if candidates is None:
             return None
         if not isinstance(candidates, DataFrame):
             return Filter.of(self._queries.rows_of(as_word_list(candidates, "candidates")))
         listed = collect_arrow(candidates.select(quote_column(candidates.columns[0])).distinct())
-        words = listed.column(0).combine_chunks()
-        vocabulary.check_kind(words, f"the candidates' first column, {candidates.columns[0]!r},")
-        return Filter.of(normalise_column(spelling_of_keys(self._embedding), vocabulary, words)[1])
+        return Filter.of(self._rows_in(listed, "candidates'"))
+
+    def _boost(self, boost: DataFrame | Mapping[Any, float] | None) -> Boost | None:
+        if not isinstance(boost, DataFrame):
+            return self._queries.boost_of(boost)
+        if len(boost.columns) < 2:
+            raise InputError("a table of boosts needs two columns: the items, and what to add")
+        items, amounts = (sql.col(quote_column(name)) for name in boost.columns[:2])
+        listed = collect_arrow(boost.select(items, amounts.cast("double")))
+        return Boost.of(self._rows_in(listed, "boosts'"), listed.column(1).to_numpy())
+
+    def _rows_in(self, table: pa.Table, whose: str) -> Ids:
+        """Looks up the words in a table's first column."""
+        words, vocabulary = table.column(0).combine_chunks(), self._embedding.vocabulary
+        vocabulary.check_kind(words, f"the {whose} first column, {table.column_names[0]!r},")
+        return normalise_column(spelling_of_keys(self._embedding), vocabulary, words)[1]
 
     def _with_trained_params(self) -> Self:
         """Takes on the settings that it was trained with."""

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
 from sparkw2v.base.settings_schema import check_values
+from sparkw2v.corpus.chunks import WEIGHT
 from sparkw2v.corpus.readers.options import INPUT_OPTIONS
 from sparkw2v.corpus.readers.sessions import (
     DEFAULT_GAP,
@@ -19,7 +20,7 @@ from sparkw2v.corpus.readers.sessions import (
     with_sort_keys,
 )
 from sparkw2v.errors import InputError
-from sparkw2v.ml.columns import check_spark_frame, find_column
+from sparkw2v.ml.columns import USERS_NOTE, check_spark_frame, find_column
 from sparkw2v.ml.params import (
     Plain,
     as_mllib_raises,
@@ -39,7 +40,8 @@ class Sessionizer(ParamsOnlyStage, Transformer, HasOutputCol):
     """Turns (user, item, time) events into a row for each session: the user, `start`, `end`, and
     the items in order of time. Events that lack one of the three are skipped, with a warning.
 
-    With a `sessionCol`, the user is optional, and so is the time if there is an `orderCol`.
+    With a `sessionCol`, the user is optional, and so is the time if there is an `orderCol`. With
+    `halfLife` or `weightCol`, a column `weight` follows, for `Word2Vec`'s `weightCol`.
 
     Examples
     --------
@@ -65,6 +67,15 @@ class Sessionizer(ParamsOnlyStage, Transformer, HasOutputCol):
     timeUnit: Plain[str] = plain_param(
         "timeUnit", "s", str, INPUT_OPTIONS["timeUnit"].rule.description
     )
+    halfLife: Plain[float | None] = plain_param(
+        "halfLife",
+        None,
+        float,
+        "seconds in which a session's weight halves; adds the column weight",
+    )
+    weightCol: Plain[str | None] = column_param(
+        "weightCol", None, "events' weights, whose mean for a session is added as the column weight"
+    )
 
     getUserCol = getter(userCol)
     getItemCol = getter(itemCol)
@@ -73,6 +84,8 @@ class Sessionizer(ParamsOnlyStage, Transformer, HasOutputCol):
     getOrderCol = getter(orderCol)
     getSessionCol = getter(sessionCol)
     getGap = getter(gap)
+    getHalfLife = getter(halfLife)
+    getWeightCol = getter(weightCol)
 
     setUserCol = setter(userCol)
     setItemCol = setter(itemCol)
@@ -81,6 +94,8 @@ class Sessionizer(ParamsOnlyStage, Transformer, HasOutputCol):
     setOrderCol = setter(orderCol)
     setSessionCol = setter(sessionCol)
     setGap = setter(gap)
+    setHalfLife = setter(halfLife)
+    setWeightCol = setter(weightCol)
     setOutputCol = setter(outputCol)
 
     @as_mllib_raises()
@@ -95,10 +110,14 @@ class Sessionizer(ParamsOnlyStage, Transformer, HasOutputCol):
                 f"gap must be a number of seconds, at least 0, not {gap}; with float('inf'), each "
                 "user has one session"
             )
-        check_values({"timeUnit": self.getTimeUnit()}, INPUT_OPTIONS)
+        half_life = self.getHalfLife()
+        check_values({"timeUnit": self.getTimeUnit(), "halfLife": half_life}, INPUT_OPTIONS)
         columns = self._columns(dataset)
+        if half_life and "time" not in columns:
+            raise InputError("halfLife needs timeCol")
         names = [columns[role] for role in among(OWNERS, list(columns))]
         names += [*(("start", "end") if "time" in columns else ()), self.getOutputCol()]
+        names += [WEIGHT] * bool(half_life or WEIGHT in columns)
         if len({name.lower() for name in names}) < len(names):
             raise InputError(f"the result would have the columns {names}; rename one")
         found = (find_column(dataset, name)[0] for name in columns.values())
@@ -115,7 +134,9 @@ class Sessionizer(ParamsOnlyStage, Transformer, HasOutputCol):
             refuse_day_numbers(first["time"].combine_chunks())
         if "order" not in columns:
             warn_of_ties(first)
-        return sessions_of(events, gap, self.getTimeUnit()).toDF(*names)
+        sessions = sessions_of(events, gap, self.getTimeUnit(), half_life)
+        noted = {USERS_NOTE: columns["user"]} if "user" in columns else {}
+        return sessions.withMetadata("items", noted).toDF(*names)
 
     def _columns(self, dataset: DataFrame) -> dict[str, str]:
         """Returns the columns by their roles. One that is optional counts if it is set or there."""
@@ -129,7 +150,7 @@ class Sessionizer(ParamsOnlyStage, Transformer, HasOutputCol):
             return name if not is_optional or self.isSet(param) or is_there else None
 
         columns = {"user": find_name("userCol", bool(session)), "session": session}
-        columns |= {"item": self.getItemCol(), "order": order}
+        columns |= {"item": self.getItemCol(), "order": order, WEIGHT: self.getWeightCol()}
         columns["time"] = find_name("timeCol", bool(session and order))
         if not (session or (columns["user"] and columns["time"])) or not (order or columns["time"]):
             raise InputError(

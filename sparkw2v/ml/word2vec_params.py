@@ -73,6 +73,7 @@ class Word2VecParams(AddsColumn):
         "pandas, an Arrow table, or the path of a file",
         path_as_text,
     )
+    transitions: Plain[int] = _setting("transitions")
     treeDir: PathParam = _setting("treeDir")
     initialModel: TypedParam[str | Trained | None, PathLike | Trained | None] = TypedParam(
         "initialModel",
@@ -96,6 +97,12 @@ class Word2VecParams(AddsColumn):
     )
     validationIndicatorCol: Plain[str | None] = column_param(
         "validationIndicatorCol", None, "booleans that are true for the rows of the validation set"
+    )
+    weightCol: Plain[str | None] = column_param(
+        "weightCol", None, "how much each row counts, in training and in the counts"
+    )
+    userCol: Plain[str | None] = column_param(
+        "userCol", None, "users, whose share of the transitions is capped; by default Sessionizer's"
     )
     averageOver: Plain[str] = plain_param(
         "averageOver",
@@ -139,6 +146,7 @@ class Word2VecParams(AddsColumn):
     getMaxN = getter(maxN)
     getBuckets = getter(buckets)
     getFeatures = getter(features)
+    getTransitions = getter(transitions)
     getTreeDir = getter(treeDir)
     getInitialModel = getter(initialModel)
     getFreezeInitial = getter(freezeInitial)
@@ -154,6 +162,8 @@ class Word2VecParams(AddsColumn):
     getShardTimeout = getter(shardTimeout)
     getFrozenWords = getter(frozenWords)
     getValidationIndicatorCol = getter(validationIndicatorCol)
+    getWeightCol = getter(weightCol)
+    getUserCol = getter(userCol)
     getAverageOver = getter(averageOver)
     getWeighting = getter(weighting)
 

@@ -69,7 +69,9 @@ def read_histories(
         table.bounds = abi.address(followers.bounds, np.int64, (items + 1,))
         table.rows = abi.address(followers.rows, np.int32, shape)
         table.strengths = abi.address(followers.strengths, np.float32, shape)
-    abi.check(abi.function("w2v_read_histories")(table, abi.structs.w2v_history_terms(*terms), asked))
+    abi.check(
+        abi.function("w2v_read_histories")(table, abi.structs.w2v_history_terms(*terms), asked)
+    )
     done = asked.count
     filled = changes.bounds[done]
     changes = Changes(changes.bounds[: done + 1], changes.rows[:filled], changes.amounts[:filled])

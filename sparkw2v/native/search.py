@@ -114,7 +114,9 @@ class Changes(NamedTuple):
         """Returns those of some queries, which rise."""
         lengths = np.diff(self.bounds)
         kept = np.repeat(np.isin(np.arange(len(lengths)), queries), lengths)
-        return Changes(np.append(0, np.cumsum(lengths[queries])), self.rows[kept], self.amounts[kept])
+        return Changes(
+            np.append(0, np.cumsum(lengths[queries])), self.rows[kept], self.amounts[kept]
+        )
 
     def amounts_at(self, rows: Ids) -> Floats:
         """Takes as many rows for each query, and returns what it adds to their scores."""

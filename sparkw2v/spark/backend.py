@@ -22,7 +22,6 @@ from sparkw2v.corpus.phrases.phrasing import PhrasePass
 from sparkw2v.corpus.phrases.settings import PhraseSettings
 from sparkw2v.corpus.readers.inputs import Inputs
 from sparkw2v.corpus.tallies import Entries, Tally, TallyJob
-from sparkw2v.spark.corpus.tallies import run_tallies
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.errors import InputError, PlacementError
 from sparkw2v.spark.corpus.bad_files import find_undecodable
@@ -30,6 +29,7 @@ from sparkw2v.spark.corpus.phrases import find_phrases
 from sparkw2v.spark.corpus.readers import lines_of, read_with_spark
 from sparkw2v.spark.corpus.rows import RowsCorpus, SparkCorpus, validation_batches
 from sparkw2v.spark.corpus.shuffle import EncodedOnSpark, write_chunks
+from sparkw2v.spark.corpus.tallies import run_tallies
 from sparkw2v.spark.platform import cluster, containers, sharing
 from sparkw2v.spark.platform.allocation import grow
 from sparkw2v.spark.platform.cluster import require_cache
@@ -199,7 +199,9 @@ class SparkBackend(Backend[SparkCorpus]):
     def _memory(self) -> Memory:
         return Memory(self._spark)
 
-    def tally(self, corpus: SparkCorpus, vocabulary: Vocabulary, tallies: Sequence[Tally]) -> list[Entries]:
+    def tally(
+        self, corpus: SparkCorpus, vocabulary: Vocabulary, tallies: Sequence[Tally]
+    ) -> list[Entries]:
         if isinstance(corpus, RowsCorpus) and self._is_held_here(corpus):
             return LocalBackend(1).tally(corpus, vocabulary, tallies)
         return run_tallies(corpus, vocabulary, TallyJob(tallies))

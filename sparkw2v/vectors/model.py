@@ -51,6 +51,9 @@ _IN_PLACE_OF_GENSIMS = {
 class Vectors(KeyedVectors):
     """Word vectors in this process, as `train` and `Vectors.load` return them.
 
+    `pickle`, `deepcopy` and Spark's `broadcast` copy the vectors, a mapped file's too, but not what
+    `load` left in a folder.
+
     Examples
     --------
     >>> vectors = Vectors.load("model")
@@ -92,7 +95,8 @@ class Vectors(KeyedVectors):
         format : str, optional
             A file needs one: "word2vec-text", "word2vec-binary", "glove", "fasttext" or "mapped".
         limit : int, optional
-            Keep only so many first words.
+            Keep only so many first words, with all that they have but the tree. The rest of a file
+            is not checked, and such vectors cannot be saved over their own folder.
         outputs : bool, optional
             Whether to read the output weights, or leave them in the folder. By default they are
             read, unless the model would take half of this machine's memory.
@@ -122,6 +126,8 @@ class Vectors(KeyedVectors):
     @naming(Style.KEYWORDS)
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes the whole model folder, from which training can go on.
+
+        A model that could not be loaded again, such as one with a NaN, is refused unwritten.
 
         Parameters
         ----------
@@ -187,8 +193,8 @@ class Vectors(KeyedVectors):
         ----------
         path : str or os.PathLike
         format : str
-            "word2vec-text", "word2vec-binary", "fasttext", "mllib", "parquet", "mapped" or
-            "sparkw2v".
+            "word2vec-text", "word2vec-binary", "fasttext", "mllib", "parquet", "mapped",
+            "projector" or "sparkw2v".
         overwrite : bool
             Replace what is there.
         replace_spaces : str, optional

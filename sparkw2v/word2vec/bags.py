@@ -55,9 +55,14 @@ class Bags(NamedTuple):
 
     def chosen(self, lists: NDArray[np.int64]) -> "Bags":
         """Returns the lists of those numbers."""
+        lengths, places = self.places_of(lists)
+        return Bags.of(self.rows[places], lengths)
+
+    def places_of(self, lists: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Returns the lengths of some lists, and where their rows are."""
         starts = self.bounds[lists]
         lengths = self.bounds[lists + 1] - starts
-        return Bags.of(self.rows[np.repeat(starts, lengths) + ranks_within(lengths)], lengths)
+        return lengths, np.repeat(starts, lengths) + ranks_within(lengths)
 
     def followed_by(self, other: "Bags") -> "Bags":
         """Appends to each list the other's list of the same number."""

@@ -26,6 +26,8 @@ from sparkw2v.word2vec import stored_model
 from sparkw2v.word2vec.bags import Bags
 from sparkw2v.word2vec.features import Features
 from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.recommending.score import SMOOTHED, LearntScore
+from sparkw2v.word2vec.recommending.transitions import FOLLOWER_BYTES, TRANSITIONS, Transitions
 from sparkw2v.word2vec.settings import DOCUMENT_DECLARED, MAX_VECTOR_SIZE
 from sparkw2v.word2vec.stored_model import (
     FORMAT,
@@ -40,7 +42,7 @@ from sparkw2v.word2vec.subwords import Subwords
 
 MANIFEST = stored_model.MANIFEST
 
-_OUTPUTS = TREE, NEGATIVES
+_OUTPUTS = TREE, NEGATIVES, SMOOTHED
 _MATRICES = INPUTS, *_OUTPUTS, SUBWORDS, FEATURES, DOCUMENTS
 
 
@@ -89,6 +91,9 @@ def save(
             tables["tree_labels"] = parts.write_table("tree_labels", label=labels)
         if words.features and words.features.of_words:
             tables["word_features"] = _write_word_features(parts, words.features.of_words)
+        if model.score:
+            manifest["score"] = model.score.blend.to_json()
+            tables[TRANSITIONS] = _write_transitions(parts, model.score.transitions)
         if model.phrases:
             manifest |= {"version": VERSION, "phrases": write_phrases(model.phrases, parts)}
 
@@ -165,6 +170,7 @@ def _matrices(model: Embedding) -> dict[str, Matrix]:
     found = {name: getattr(words, name) for name in (INPUTS, TREE, NEGATIVES)}
     found[SUBWORDS] = words.subwords and words.subwords.vectors
     found[FEATURES] = words.features and words.features.vectors
+    found[SMOOTHED] = model.score and model.score.smoothed_vectors
     found[DOCUMENTS] = model.word_model and model.vectors
     return {name: matrix for name, matrix in found.items() if matrix is not None}
 
@@ -176,6 +182,11 @@ def _write_word_features(parts: Generation, bags: Bags) -> Parts:
         return {"features": pa.concat_arrays([lists[rows]]).cast(pa.list_(pa.int32()))}
 
     return parts.write_rows("word_features", len(lists), lists.nbytes // len(lists), columns)
+
+
+def _write_transitions(parts: Generation, transitions: Transitions) -> Parts:
+    row_bytes = FOLLOWER_BYTES * (int(np.diff(transitions.bounds).max()) + 4)
+    return parts.write_rows(TRANSITIONS, len(transitions.sessions), row_bytes, transitions.columns)
 
 
 def _tree_columns(links: NDArray[np.uint32]) -> dict[str, Any]:
@@ -235,6 +246,9 @@ def _load(
         scratch=Scratch(lambda: source) if source is not stored.folder else None,
     )
     model = _with_shared_rows(model, stored, matrices.__getitem__)
+    if stored.blend and TRANSITIONS in wanted:
+        score = LearntScore(stored.blend, stored.transitions(), matrices.get(SMOOTHED))
+        model = replace(model, score=score)
     if has_documents:
         # A fitted model's Param may have been changed before it was saved.
         changed = stored.estimator["paramMap"] if stored.estimator else {}
@@ -249,7 +263,9 @@ def _load(
 def _lacking_part(stored: StoredModel) -> str | None:
     """Names a missing part of what serving can do without, as in a copy that was made for it."""
     files = (
-        stored.tables[name][0]["file"] for name in (*_OUTPUTS, "tree") if name in stored.tables
+        stored.tables[name][0]["file"]
+        for name in (*_OUTPUTS, "tree", TRANSITIONS)
+        if name in stored.tables
     )
     return next((f"{stored.folder.path}/{f}" for f in files if not stored.folder.exists(f)), None)
 
@@ -274,6 +290,10 @@ def _load_first(limit: int, vectors_only: bool, stored: StoredModel) -> Embeddin
     model = replace(model, training=stored.training, bare_facts=stored.facts)
     if NEGATIVES in stored.tables and not vectors_only:
         model = replace(model, negative_weights=stack_blocks(first_rows(NEGATIVES)))
+    if stored.blend and not vectors_only:
+        smoothed = stack_blocks(first_rows(SMOOTHED)) if SMOOTHED in stored.tables else None
+        transitions = stored.transitions().of_first(limit)
+        model = replace(model, score=LearntScore(stored.blend, transitions, smoothed))
     return _with_shared_rows(model, stored, lambda name: stack_blocks(stored.blocks(name)))
 
 

@@ -31,6 +31,8 @@ from sparkw2v.storage.manifests import MODEL_MANIFEST, read_manifest, read_one_g
 from sparkw2v.storage.parts import Parts, PartsMatrix, check_parts, read_parts, reading
 from sparkw2v.storage.schemas import Json, parse, parse_params
 from sparkw2v.word2vec.bags import Bags
+from sparkw2v.word2vec.recommending.score import SMOOTHED, Blend
+from sparkw2v.word2vec.recommending.transitions import TRANSITIONS, Transitions
 from sparkw2v.word2vec.settings import DOCUMENT_DECLARED as DECLARED
 from sparkw2v.word2vec.settings import MAX_VECTOR_SIZE
 from sparkw2v.word2vec.subwords import Ngrams
@@ -166,6 +168,7 @@ class StoredModel:
             self.training = parse_training(manifest["training"])
             self.facts, self.curve = manifest.get("facts", {}), manifest.get("curve", [])
             self.estimator = parse_estimator(manifest["estimator"])
+            self.blend = Blend.from_json(manifest["score"]) if "score" in manifest else None
             self._phrases = manifest.get("phrases")
             first_generation = self.tables["vectors"][0]["file"].partition("/")[0]
             self.weights_id = manifest.get("weightsId", first_generation)
@@ -186,6 +189,12 @@ class StoredModel:
     def phrases(self) -> Phrasing | None:
         """Reads the phrases that were joined in the model's text, if any were."""
         return read_phrases(self.folder, self._phrases)
+
+    def transitions(self) -> Transitions:
+        """Reads and checks the counts that `recommend` goes by."""
+        with self._joined(TRANSITIONS, lambda table: table) as table:
+            (found := Transitions.from_columns(table)).check()
+            return found
 
     def word_features(self) -> Bags:
         """Reads the numbers of each word's features."""
@@ -230,6 +239,8 @@ def _table_rows(manifest: dict[str, Any], words: int) -> dict[str, int]:
     """Returns the length of each table that the folder may have."""
     rows = dict.fromkeys(("words", INPUTS, TREE, NEGATIVES), words)
     rows |= {"tree": 2 * words - 1, "tree_labels": words - 1}
+    if "score" in manifest:
+        rows |= dict.fromkeys((TRANSITIONS, SMOOTHED), words)
     for key, tables in _FURTHER_TABLES.items():
         if key in manifest:
             rows |= dict.fromkeys(tables, require_positive(manifest[key], 2**31 - 1, key))
@@ -237,7 +248,8 @@ def _table_rows(manifest: dict[str, Any], words: int) -> dict[str, int]:
 
 
 def _checked_tables(tables: Any, rows: dict[str, int]) -> dict[str, Parts]:
-    required = rows.keys() - {TREE, NEGATIVES, "tree", "tree_labels", "word_features", "tags"}
+    optional = {TREE, NEGATIVES, SMOOTHED, "tree", "tree_labels", "word_features", "tags"}
+    required = rows.keys() - optional
     names = required | (tables.keys() & rows.keys())
     if names & {"tree_weights", "tree_labels"}:
         names.add("tree")

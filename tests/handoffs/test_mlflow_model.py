@@ -210,3 +210,16 @@ def test_it_answers_in_a_new_environment_with_no_java_and_no_pyspark(folder, vec
         assert answer == {"recommendations": recommended[:2]}
         assert ask({"text": "w1"}).status_code == 400
     shutil.rmtree(programs.parent)
+
+
+@pytest.mark.parametrize("params", [{}, {"repeats": False}, {"repeats": True, "decay": 0.1}])
+@pytest.mark.parametrize("history", [["w1", "w2", "w13"], ["unknown"], []])
+def test_recommends_options_are_passed_on(served, vectors, history, params):
+    found = served.predict({"history": history, "boost": {"w7": 2}}, params)["recommendations"]
+    assert found[0] == records(vectors.recommend(history, boost={"w7": 2}, **params))
+
+
+def test_a_boost_from_json_finds_integers():
+    v = sparkw2v.train([[int(word[1:]) for word in row] for row in ROWS], negative=3, **QUICK)
+    found = load(log(v, code_paths=None)).predict({"history": [1], "boost": {"7": 99}})
+    assert found["recommendations"][0] == records(v.recommend([1], boost={7: 99}))

@@ -91,11 +91,16 @@ def token_splits(
 ) -> list[Iterator[pa.Array]]:
     """Returns batches of token lists: the rows of each split, or sessions, or walks.
 
-    They are `annotated` with what else the rows have. `skipped` is what reading the splits fills in.
+    They are `annotated` with what else the rows have. Reading the splits fills in `skipped`.
     """
     if inputs.events:  # they must all be sorted together
         events = _tidy(splits, skipped, "users or items")
-        return [sessions_of_batches(events, inputs.events.gap, inputs.events.half_life)]
+        half_life = inputs.events.half_life or inputs.default_half_life
+        return [
+            sessions_of_batches(
+                events, inputs.events.gap, half_life if inputs.events.time else None
+            )
+        ]
     if inputs.edges:
         nothing = pa.table(dict.fromkeys(("src", "dst"), pa.array([], pa.string())))
         edges = list(_tidy(splits, skipped, "nodes"))

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from sparkw2v.base.naming import named
 from sparkw2v.corpus.chunks import TAG, WEIGHT
-from sparkw2v.corpus.row_weights import checked_weights
 from sparkw2v.corpus.readers.delimited.layout import USUAL_LAYOUT, WHITESPACE, Layout
 from sparkw2v.corpus.readers.lines import ids, integer_lists, token_lists, without_punctuation
 from sparkw2v.corpus.readers.sessions import Events, tidy_events
 from sparkw2v.corpus.readers.walks import Edges, WalkSettings, tidy_edges
+from sparkw2v.corpus.row_weights import checked_weights
 from sparkw2v.errors import InputError
 from sparkw2v.storage.file_types import DECOMPRESSED_SUFFIXES
 
@@ -57,6 +57,13 @@ class Inputs:
     """For a graph whose columns no option names."""
     weight: str | None = None
     """The column of weights beside `column`. Events and edges name their own."""
+    default_half_life: float | None = None
+    """For events that have times, and no half-life of their own."""
+
+    def for_baselines(self, half_life: float) -> "Inputs":
+        """Has sessions weighed by their age alone, which tells the recent ones."""
+        events = self.events and replace(self.events, weight=None)
+        return replace(self, tag=None, weight=None, events=events, default_half_life=half_life)
 
     @property
     def is_weighted(self) -> bool:

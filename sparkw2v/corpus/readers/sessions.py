@@ -1,7 +1,8 @@
 """Groups events into sessions.
 
 A table of events has its columns named by their roles: `item`, and some of `user`, `session`,
-`time`, `order` and `weight`. Both backends bring each owner's events together, and `arrange` does the rest.
+`time`, `order` and `weight`. Both backends bring each owner's events together, and `arrange` does
+the rest.
 
 Without Spark, a long log goes to a temporary file in runs, each sorted by its first owner and cut
 into blocks. Then one range of owners at a time is read back from the blocks that overlap it.
@@ -24,7 +25,6 @@ from numpy.typing import NDArray
 from sparkw2v.base.hashing import mix_bits
 from sparkw2v.base.naming import named
 from sparkw2v.corpus.chunks import USER, WEIGHT, annotated
-from sparkw2v.corpus.row_weights import Fading, checked_weights, time_bounds
 from sparkw2v.corpus.readers.lines import (
     as_integers,
     as_tokens,
@@ -34,6 +34,7 @@ from sparkw2v.corpus.readers.lines import (
     numbers,
     trim_strings,
 )
+from sparkw2v.corpus.row_weights import Fading, checked_weights, time_bounds
 from sparkw2v.corpus.segments import Extent, Spool
 from sparkw2v.errors import InputError
 from sparkw2v.native.tables import hashes
@@ -299,7 +300,10 @@ def _break_ties(
 
 
 def session_weights(
-    events: pa.RecordBatch, order: NDArray[np.intp], bounds: NDArray[np.int64], fading: Fading | None
+    events: pa.RecordBatch,
+    order: NDArray[np.intp],
+    bounds: NDArray[np.int64],
+    fading: Fading | None,
 ) -> dict[str, pa.Array]:
     """Returns any column `WEIGHT` of sessions: the mean of their events' weights, faded by age."""
     weights: Any = 1.0
@@ -318,7 +322,9 @@ def sessions_of(events: pa.Table, gap: float, fading: Fading | None = None) -> I
     whole = pa.record_batch(list(map(_joined, events.columns)), events.column_names)
     order, bounds = arrange(whole, among(OWNERS, events.column_names), gap)
     fields = session_weights(whole, order, bounds, fading)
-    fields |= {role: whole[role].take(order[bounds[:-1]]) for role in among([USER], events.column_names)}
+    fields |= {
+        role: whole[role].take(order[bounds[:-1]]) for role in among([USER], events.column_names)
+    }
     sessions = annotated(pa.LargeListArray.from_arrays(bounds, whole["item"].take(order)), fields)
     for start in range(0, len(sessions), _BATCH_SESSIONS):
         yield sessions[start : start + _BATCH_SESSIONS]

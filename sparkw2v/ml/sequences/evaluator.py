@@ -16,9 +16,11 @@ from sparkw2v.ml.params import (
     setter,
 )
 from sparkw2v.ml.persistence import ParamsOnlyStage
-from sparkw2v.spark.serving.neighbours import next_item_ranking
+from sparkw2v.spark.serving.ranking import rankings_on_spark
+from sparkw2v.word2vec.evaluation.comparison import Protocol
+from sparkw2v.word2vec.recommending.recommender import NO_OVERRIDES
 
-_METRICS = {"hitRate": "hit_rate", "ndcg": "ndcg"}
+_METRICS = {"hitRate": "hit_rate", "ndcg": "ndcg", "mrr": "mrr"}
 
 
 @keyword_constructor()
@@ -34,7 +36,7 @@ class NextItemEvaluator(ParamsOnlyStage, Evaluator):
     0.21
     """
 
-    metricName: Plain[str] = plain_param("metricName", "hitRate", str, "hitRate or ndcg")
+    metricName: Plain[str] = plain_param("metricName", "hitRate", str, "hitRate, ndcg or mrr")
     k: Plain[int] = plain_param("k", 10, int, "the number of items offered")
     useHistory: Plain[bool] = plain_param(
         "useHistory", True, bool, "recommend from all the earlier items, and not only from the last"
@@ -60,7 +62,7 @@ class NextItemEvaluator(ParamsOnlyStage, Evaluator):
         if self.getK() < 1:
             raise InputError(f"k must be at least 1, not {self.getK()}")
         if (metric := self.getMetricName()) not in _METRICS:
-            raise InputError(f"metricName must be 'hitRate' or 'ndcg', not {metric!r}")
+            raise InputError(f"metricName must be 'hitRate', 'ndcg' or 'mrr', not {metric!r}")
         if not (output := find_output(dataset)):
             raise InputError(
                 "NextItemEvaluator needs what a Word2VecModel's transform returned, or some of its "
@@ -68,6 +70,7 @@ class NextItemEvaluator(ParamsOnlyStage, Evaluator):
             )
         served, name = output.served, self.getInputCol() or output.input_name
         sessions = word_lists(dataset, name, served.model.vocabulary)
-        table = dataset.select(sessions.alias("session"))
-        found = next_item_ranking(table, served, self.getK(), self.getUseHistory())
-        return float(getattr(found, _METRICS[metric]))
+        table = dataset.select(served.normalise(dataset.sparkSession, sessions).alias("session"))
+        asked = self.getK(), Protocol("last", NO_OVERRIDES), not self.getUseHistory()
+        found = rankings_on_spark(table, {"model": served}, *asked)
+        return float(getattr(found["model"], _METRICS[metric]))

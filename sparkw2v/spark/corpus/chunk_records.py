@@ -29,7 +29,9 @@ _RECORD_BYTES = 1 << 20
 def records_schema(word: str, fields: Mapping[str, str]) -> str:
     """Returns the schema of the records, for words and any `ROW_FIELDS` of those Spark types."""
     kinds = {**fields, WEIGHT: "double", USER: "smallint"}
-    further = (f", {ROW_FIELDS[name]} array<{kinds[name]}>" for name in ROW_FIELDS if name in fields)
+    further = (
+        f", {ROW_FIELDS[name]} array<{kinds[name]}>" for name in ROW_FIELDS if name in fields
+    )
     return (
         "origin string, source int, number int, rows bigint, tokens bigint, checksum bigint, "
         f"size bigint, records int, section int, words array<{word}>, counts array<bigint>, "

@@ -25,10 +25,10 @@ from pyspark.sql.types import (
 )
 
 from sparkw2v.corpus.chunks import WEIGHT
-from sparkw2v.corpus.row_weights import Fading, time_bounds
 from sparkw2v.corpus.readers import sessions
 from sparkw2v.corpus.readers.mistakes import NEEDED_ROLES, Skipped, may_be_blank
 from sparkw2v.corpus.readers.sessions import OWNERS, TIE_SAMPLE, among
+from sparkw2v.corpus.row_weights import Fading, time_bounds
 from sparkw2v.errors import InputError
 from sparkw2v.spark.platform.cluster import (
     cached_if_allowed,
@@ -100,7 +100,9 @@ def first_events(events: DataFrame) -> pa.Table:
     return collect_arrow(spelled.limit(TIE_SAMPLE))
 
 
-def sessions_of(events: DataFrame, gap: float, unit: str = "s", half_life: float | None = None) -> DataFrame:
+def sessions_of(
+    events: DataFrame, gap: float, unit: str = "s", half_life: float | None = None
+) -> DataFrame:
     """Turns events, tidy or as they were given, into sessions: the owners, `start` and `end` if
     there is a `time`, `items`, and any `weight`. They are sorted, so that a fit sees the same order
     every time.
@@ -174,7 +176,9 @@ def _pack_task(owner: str, starts: pa.Array, batches: Batches) -> Batches:
         yield pa.record_batch({"part": filled, "events": pa.array(packed, pa.binary())})
 
 
-def _sessions_task(keys: list[str], gap: float, unit: str, fading: Fading | None, batches: Batches) -> Batches:
+def _sessions_task(
+    keys: list[str], gap: float, unit: str, fading: Fading | None, batches: Batches
+) -> Batches:
     rows = (row for batch in batches for row in zip(batch[0].to_pylist(), batch[1], strict=True))
     for _, group in groupby(rows, itemgetter(0)):
         table = pa.concat_tables(pa.ipc.open_stream(row[1].as_buffer()).read_all() for row in group)

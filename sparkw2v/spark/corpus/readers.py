@@ -11,9 +11,9 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType, DataType, IntegerType, LongType, StringType, StructType
 
+from sparkw2v.corpus.chunks import ROW_FIELDS
 from sparkw2v.corpus.readers.batches import Path, by_name, names_of
 from sparkw2v.corpus.readers.inputs import Inputs
-from sparkw2v.corpus.chunks import ROW_FIELDS
 from sparkw2v.corpus.readers.mistakes import refuse_printed_lists, starts_of
 from sparkw2v.corpus.readers.sessions import among, warn_of_ties
 from sparkw2v.corpus.readers.shapes import detect_text_layout
@@ -60,7 +60,9 @@ def read_with_spark(spark: SparkSession, inputs: Inputs) -> DataFrame:
     inputs, rows = read(lines, inputs, len(files))
     if inputs.events:
         sessions = sessions_of(rows, inputs.events.gap, half_life=inputs.events.half_life)
-        return sessions.select(sql.col("items").alias("tokens"), *among([*ROW_FIELDS], sessions.columns))
+        return sessions.select(
+            sql.col("items").alias("tokens"), *among([*ROW_FIELDS], sessions.columns)
+        )
     convert = partial(inputs.convert, kind=inputs.kind)
     if inputs.edges:
         return random_walks(rows, inputs.edges.walking, convert).toDF("tokens")

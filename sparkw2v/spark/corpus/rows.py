@@ -15,7 +15,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType, StringType
 
-from sparkw2v.corpus.chunks import ROW_FIELDS, TAG, WEIGHT, Chunk, EncodedChunk, annotated, fields_of, make_chunks
+from sparkw2v.corpus.chunks import (
+    ROW_FIELDS,
+    TAG,
+    WEIGHT,
+    Chunk,
+    EncodedChunk,
+    annotated,
+    fields_of,
+    make_chunks,
+)
 from sparkw2v.corpus.local import Corpus
 from sparkw2v.corpus.readers.lines import token_lists
 from sparkw2v.corpus.segments import MOST_HELD_OUT_TOKENS
@@ -160,7 +169,9 @@ class RowsCorpus:
     @property
     def is_small(self) -> bool:
         """Whether the driver holds the whole corpus. Tags may be of any size, so it has none."""
-        size = sum(c.size + 4 * c.tokens + 8 * c.rows * (1 + len(self._fields)) for c in self._heads)
+        size = sum(
+            c.size + 4 * c.tokens + 8 * c.rows * (1 + len(self._fields)) for c in self._heads
+        )
         return not self._tagged and size <= min(_SMALL_BYTES, result_budget(self.spark) // 2)
 
     @cached_property

@@ -30,18 +30,16 @@ from sparkw2v.native.matrices import Floats
 from sparkw2v.native.queries import Ids
 from sparkw2v.native.search import Changes
 from sparkw2v.spark.platform.broadcast import BroadcastHandle
-from sparkw2v.spark.platform.failures import plain_errors
-from sparkw2v.spark.platform.tasks import Batches, arrow_function, map_in_arrow
+from sparkw2v.spark.platform.tasks import arrow_function
 from sparkw2v.spark.serving.means import pack_tokens, unpack_tokens
 from sparkw2v.spark.serving.served import ServedModel, for_spark
 from sparkw2v.storage.parts import BlockMatrix
 from sparkw2v.word2vec.bags import Bags
-from sparkw2v.word2vec.evaluation import ranking
+from sparkw2v.word2vec.recommending.recommender import Overrides
 from sparkw2v.word2vec.search.filters import Filter
 from sparkw2v.word2vec.search.lookup import normalise_column
 from sparkw2v.word2vec.search.neighbours import Search
 from sparkw2v.word2vec.search.queries import check_count, has_neighbours, scored_matrix
-from sparkw2v.word2vec.search.recommender import Recommender
 from sparkw2v.word2vec.subwords import Subwords
 
 MOST_NEIGHBOURS = 1000
@@ -165,61 +163,27 @@ class NeighbourFinder:
 
 
 def recommendations(
-    spark: SparkSession, served: ServedModel, lists: list[Column], count: int, among: Filter | None
+    spark: SparkSession,
+    served: ServedModel,
+    count: int,
+    among: Filter | None,
+    overrides: Overrides,
+    *lists: Column,
 ) -> Column:
-    """Returns the best items after each history, or null if it has no known item. `lists` are the
-    histories and, perhaps, what to exclude for each."""
-    tasks = _Tasks.of(spark, served, count, among)
+    """Returns the best items after each history. `lists` are the histories and, perhaps, what to
+    exclude for each."""
+    check_table_count(count)
+    recommender, words, spelling = (
+        served.recommender(spark),
+        served.words(spark),
+        served.spelling(spark),
+    )
+
+    def recommend(*packed: pa.Array) -> pa.Array:
+        vocabulary, phrasing = words.value(), spelling.value() if spelling else None
+        histories, *others = (Bags(*unpack_tokens(each, vocabulary, phrasing)) for each in packed)
+        found = recommender.best(histories, count, among, next(iter(others), None), overrides)
+        return as_matches(vocabulary, *found, np.ones(len(packed[0]), bool))
+
     packed = (pack_tokens(tokens, served.model.vocabulary) for tokens in lists)
-    return arrow_function(tasks.recommend, matches_type(WORD_TYPES[served.word_type]))(*packed)
-
-
-def next_item_ranking(
-    sessions: DataFrame, served: ServedModel, top: int, with_history: bool
-) -> ranking.Ranking:
-    """Scores the recommendations for the last item of each list in a table of one column."""
-    tasks = _Tasks.of(sessions.sparkSession, served, top, None)
-    schema = "hits long, gain double, questions long"
-    sums = map_in_arrow(sessions, lambda rows: tasks.score(rows, with_history), schema)
-    with plain_errors():
-        hits, gain, questions = sums.agg(*map(sql.sum, sums.columns)).collect()[0]
-    ranking.check_any(questions)
-    return ranking.Ranking(hits / questions, gain / questions)
-
-
-@dataclass(frozen=True)
-class _Tasks:
-    """What Spark's tasks run. Each ranks the whole model for its own rows."""
-
-    words: BroadcastHandle[Vocabulary]
-    spelling: BroadcastHandle[Phrasing] | None
-    recommender: Recommender
-    count: int
-    among: Filter | None
-
-    @classmethod
-    def of(
-        cls, spark: SparkSession, served: ServedModel, count: int, among: Filter | None
-    ) -> "_Tasks":
-        check_table_count(count)
-        words = served.words(spark), served.spelling(spark)
-        return cls(*words, served.recommender(spark), count, among)
-
-    def recommend(self, *packed: pa.Array) -> pa.Array:
-        vocabulary, spelling = self.words.value(), self.spelling.value() if self.spelling else None
-        histories, *excluded = (Bags(*unpack_tokens(p, vocabulary, spelling)) for p in packed)
-        rows, scores = self.recommender.best(histories, self.count, self.among, *excluded)
-        asked = histories.filter(histories.rows >= 0).lengths > 0
-        return as_matches(vocabulary, rows[asked], scores[asked], asked)
-
-    def score(self, batches: Batches, with_history: bool) -> Batches:
-        rank = ranking.by_recommending(
-            self.recommender, self.words.value(), self.count, with_history
-        )
-        for sessions in (batch.column(0) for batch in batches):
-            spelt = self.spelling.value().joined(sessions) if self.spelling else sessions
-            questions = ranking.Questions.of(spelt)
-            hits, gain = ranking.gains(rank(questions), self.count)
-            yield pa.record_batch(
-                {"hits": [hits], "gain": [gain], "questions": [len(questions.answers)]}
-            )
+    return arrow_function(recommend, matches_type(WORD_TYPES[served.word_type]))(*packed)

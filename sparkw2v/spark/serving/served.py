@@ -37,15 +37,17 @@ from sparkw2v.spark.platform.cluster import (
 from sparkw2v.spark.platform.containers import fits_a_worker
 from sparkw2v.spark.platform.sharing import relayed_matrix
 from sparkw2v.spark.platform.tasks import Batches, arrow_function, map_in_arrow, quote_column
+from sparkw2v.spark.serving.followers import ServedFollowers
 from sparkw2v.storage.checks import require_distinct, vector_column, word_column
 from sparkw2v.storage.folder import Scratch
 from sparkw2v.storage.parts import PART_BYTES, BlockMatrix, FetchedMatrix, Matrix, as_lists
 from sparkw2v.word2vec.model import Embedding, idf_weights
-from sparkw2v.word2vec.search.recommender import (
+from sparkw2v.word2vec.recommending.recommender import (
     Recommender,
+    VectorPart,
+    blend_of,
     check_has_items,
-    popularity,
-    repeat_bonus,
+    item_parts,
 )
 from sparkw2v.word2vec.subwords import Ngrams, Subwords
 
@@ -164,14 +166,18 @@ class ServedModel:
 
     def recommender(self, spark: SparkSession) -> Recommender:
         """Returns a recommender that tasks can carry."""
-        model, outputs = self.model, self.model.negative_weights
-        check_has_items(model)
-        biases = self._once(spark, "popularity", lambda sender: sender.broadcast(popularity(model)))
-        matrices = (
-            self.matrix(spark, model.vectors),
-            None if outputs is None else self.matrix(spark, outputs),
+        check_has_items(model := self.model)
+        parts = self._once(spark, "item parts", lambda sender: sender.broadcast(item_parts(model)))
+        own, followers = VectorPart.of(model), None
+        outputs, smoothed = (
+            None if matrix is None else self.matrix(spark, matrix)
+            for matrix in (own.outputs, own.smoothed)
         )
-        return Recommender(*matrices, biases.value, repeat_bonus(model))
+        if model.score:
+            send = partial(ServedFollowers, model.score.transitions.followers)
+            followers = self._once(spark, "followers", send)
+        vectors = VectorPart(self.matrix(spark, own.inputs), outputs, smoothed)
+        return Recommender(blend_of(model), vectors, parts.value, followers)
 
     def table(self, spark: SparkSession, matrix: Matrix) -> DataFrame:
         """Returns a table of `word`, and `vector` as an array of floats."""

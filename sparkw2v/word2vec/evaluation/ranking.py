@@ -1,155 +1,138 @@
-"""Scores next-item prediction: how high a session's last item ranks, given those before it."""
+"""Scores the items that a ranker offers against those that did come next."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkw2v.corpus.readers.lines import as_integers
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.errors import InputError
 from sparkw2v.native.queries import Ids
 from sparkw2v.native.search import Changes
 from sparkw2v.word2vec.bags import Bags
+from sparkw2v.word2vec.evaluation.cases import Cases
 from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.recommending.recommender import NO_OVERRIDES, Overrides, Recommender
 from sparkw2v.word2vec.search.neighbours import Search
 from sparkw2v.word2vec.search.queries import MOST_MATCHES, scored_matrix
-from sparkw2v.word2vec.search.recommender import Recommender
 
-Ranks = NDArray[np.int64]
-MISS = 2**62
+NO_SESSIONS = "no session has two different items, so there is nothing to predict"
 
 
-class Questions(NamedTuple):
-    """Sessions, each cut at its last change of item."""
+class Ranker(NamedTuple):
+    """Offers items, as the rows of its own vocabulary."""
 
-    histories: pa.Array
-    """The items before that, end to end."""
-    lengths: NDArray[np.int64]
-    answers: pa.Array
-
-    @classmethod
-    def of(cls, sessions: pa.Array) -> "Questions":
-        """Cuts lists of items. One without two different items is left out."""
-        items = sessions.flatten()
-        lengths = pc.list_value_length(sessions).fill_null(0).to_numpy()
-        owners = np.repeat(np.arange(len(sessions)), lengths)
-        owners, items = owners[items.is_valid().to_numpy(zero_copy_only=False)], items.drop_null()
-        differs = pc.not_equal(items[:-1], items[1:]).to_numpy(zero_copy_only=False)
-        changes = np.flatnonzero(differs & (owners[:-1] == owners[1:]))
-        last = changes[np.diff(owners[changes], append=-1) != 0]
-        ends = np.full(len(sessions), -1)
-        ends[owners[last]] = last
-        before = items.filter(np.arange(len(items)) <= ends[owners])
-        return cls(before, last + 1 - np.searchsorted(owners, owners[last]), items.take(last + 1))
-
-    def rows(self, vocabulary: Vocabulary, with_history: bool = True) -> tuple[Bags, Ids]:
-        """Returns the histories, or just their last items, and the answers, as rows of a model."""
-        histories, answers = (
-            vocabulary.ids(
-                items.cast(pa.large_string()) if vocabulary.is_text else as_integers(items)
-            )
-            for items in (self.histories, self.answers)
-        )
-        bags = Bags.of(histories, self.lengths)
-        return bags if with_history else bags.filter(bags.ages == 0), answers
-
-
-Ranker = Callable[[Questions], Ranks]
-"""Counts the candidates that come before each answer. Past the top, it may say `MISS`."""
+    vocabulary: Vocabulary
+    offer: Callable[[Bags, int, Bags | None], Ids]
+    """Takes histories, how many to offer, and what each must not get. -1 is no offer."""
+    from_last: bool = False
+    """Whether it is shown only a history's last item."""
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The mean hit rate and NDCG of all the sessions scored."""
+    """Means over the cases. An answer that the ranker does not know is a miss."""
 
     hit_rate: float
+    mrr: float
     ndcg: float
+    precision: float
+    recall: float
+    coverage: float
+    """The share of the ranker's items that any case was offered."""
+    cases: int
+    known: int
+    """The cases whose last item and some answer are in the vocabulary."""
 
 
-def gains(ranks: Ranks, top: int) -> tuple[int, float]:
-    """Returns the number of hits, and the sum of their NDCG."""
-    hits = ranks[ranks < top]
-    return len(hits), float(np.sum(1 / np.log2(hits + 2)))
+@dataclass
+class Totals:
+    """What a `Ranking` is the mean of. Tasks' totals are added up."""
+
+    sums: NDArray[np.float64]
+    is_offered: NDArray[np.bool_]
+
+    @classmethod
+    def of_nothing(cls, items: int) -> "Totals":
+        return cls(np.zeros(len(fields(Ranking)) - 1), np.zeros(items, bool))
+
+    def add_cases(self, ranker: Ranker, cases: Cases, top: int) -> None:
+        """Scores the `top` items that a ranker offers."""
+        cases = cases.from_last() if ranker.from_last else cases
+        most = MOST_MATCHES // min(top, len(ranker.vocabulary)) + 1
+        for histories, answers in cases.blocks(ranker.vocabulary, most):
+            last = histories.filter(histories.ages == 0)
+            offered = ranker.offer(histories, top, last if cases.hides_last else None)
+            self.is_offered[offered[offered >= 0]] = True
+            is_known = answers.filter(answers.rows >= 0).lengths > 0
+            is_known &= last.filter(last.rows >= 0).lengths > 0
+            self.sums += (*_gains(offered, answers, top), len(offered), is_known.sum())
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(self.sums + other.sums, self.is_offered | other.is_offered)
+
+    def ranking(self, if_empty: str = NO_SESSIONS) -> Ranking:
+        *gains, cases, known = self.sums.tolist()
+        if not cases:
+            raise InputError(if_empty)
+        hits, mrr, ndcg, precision, recall = (gain / cases for gain in gains)
+        coverage = float(self.is_offered.mean())
+        return Ranking(hits, mrr, ndcg, precision, recall, coverage, int(cases), int(known))
 
 
-def check_any(questions: int) -> None:
-    if not questions:
-        raise InputError("no session has two different items, so there is nothing to predict")
+def _gains(offered: Ids, answers: Bags, top: int) -> list[float]:
+    """Sums the hits, reciprocal ranks, NDCG, precision and recall of some cases."""
+    keys = (np.arange(len(offered)) << 32)[:, None] + offered
+    is_hit = np.isin(keys, (answers.owners << 32) + answers.rows) & (offered >= 0)
+    hits, discounts = is_hit.sum(axis=1), 1 / np.log2(np.arange(offered.shape[1]) + 2)
+    wanted = np.minimum(answers.lengths, top)
+    ideal = np.cumsum(1 / np.log2(np.arange(wanted.max()) + 2))[wanted - 1]
+    reciprocal = (hits > 0) / (is_hit.argmax(axis=1) + 1)
+    each = hits > 0, reciprocal, is_hit @ discounts / ideal, hits / top, hits / answers.lengths
+    return [float(values.sum()) for values in each]
 
 
-class NextItemScores(NamedTuple):
-    """The scores of several rankers on the same sessions."""
-
-    rankings: dict[str, Ranking]
-    covered: int
-    """Sessions whose last two items are both in the vocabulary."""
-    total: int
-    """Sessions with at least two different items."""
+def rankings(
+    rankers: Mapping[str, Ranker], cases: Iterable[Cases], top: int, if_empty: str = NO_SESSIONS
+) -> dict[str, Ranking]:
+    """Scores several rankers in one pass over the cases."""
+    return {name: t.ranking(if_empty) for name, t in totals_of(rankers, cases, top).items()}
 
 
-def next_item_scores(
-    rankers: Mapping[str, Ranker], vocabulary: Vocabulary, sessions: Iterable[pa.Array], top: int
-) -> NextItemScores:
-    """Scores the `top` items that each ranker offers. `sessions` are batches of token lists."""
-    sums, covered, total = {name: np.zeros(2) for name in rankers}, 0, 0
-    step = max(MOST_MATCHES // min(top, len(vocabulary)), 1)
-    for batch in (rows[at : at + step] for rows in sessions for at in range(0, len(rows), step)):
-        questions = Questions.of(batch)
-        last, answers = questions.rows(vocabulary, with_history=False)
-        covered, total = (
-            covered + int(((last.rows >= 0) & (answers >= 0)).sum()),
-            total + len(answers),
-        )
+def totals_of(rankers: Mapping[str, Ranker], cases: Iterable[Cases], top: int) -> dict[str, Totals]:
+    totals = {name: Totals.of_nothing(len(ranker.vocabulary)) for name, ranker in rankers.items()}
+    for some in cases:
         for name, ranker in rankers.items():
-            sums[name] += gains(ranker(questions), top)
-    check_any(total)
-    rankings = {name: Ranking(*(each / total).tolist()) for name, each in sums.items()}
-    return NextItemScores(rankings, covered, total)
-
-
-def by_neighbours(model: Embedding, score: str, top: int) -> Ranker:
-    """Offers the neighbours of the last item."""
-    search = Search(scored_matrix(model, score), score == "cosine")
-
-    def rank(questions: Questions) -> Ranks:
-        last, answers = questions.rows(model.vocabulary, with_history=False)
-        rows = last.rows[known := last.rows >= 0]
-        found, _ = search.best(model.vectors[rows], top, Changes.leaving_out(rows))
-        return _places(found, answers[known])
-
-    return rank
+            totals[name].add_cases(ranker, some, top)
+    return totals
 
 
 def by_recommending(
-    recommender: Recommender, vocabulary: Vocabulary, top: int, with_history: bool = True
+    recommender: Recommender, vocabulary: Vocabulary, overrides: Overrides = NO_OVERRIDES
 ) -> Ranker:
     """Offers what `recommend` would."""
 
-    def rank(questions: Questions) -> Ranks:
-        histories, answers = questions.rows(vocabulary, with_history)
-        return _places(recommender.best(histories, top)[0], answers)
+    def offer(histories: Bags, top: int, excluded: Bags | None) -> Ids:
+        return recommender.best(histories, top, None, excluded, overrides)[0]
 
-    return rank
-
-
-def by_popularity(vocabulary: Vocabulary, counts: NDArray[np.int64]) -> Ranker:
-    """Offers the most frequent items. That needs no history, so only an unknown answer misses."""
-    places = np.argsort(np.argsort(-counts, kind="stable"))
-
-    def rank(questions: Questions) -> Ranks:
-        last, answers = questions.rows(vocabulary, with_history=False)
-        queries, ranks = last.rows[answers >= 0], places[answers[answers >= 0]]
-        ranks -= (queries >= 0) & (places[queries] < ranks)
-        return ranks
-
-    return rank
+    return Ranker(vocabulary, offer)
 
 
-def _places(offered: Ids, answers: Ids) -> Ranks:
-    found = (offered == answers[:, None]) & (offered >= 0)
-    return np.where(found.any(axis=1), found.argmax(axis=1), MISS)
+def by_model(model: Embedding, overrides: Overrides = NO_OVERRIDES) -> Ranker:
+    return by_recommending(Recommender.of(model), model.vocabulary, overrides)
+
+
+def by_neighbours(model: Embedding, score: str) -> Ranker:
+    """Offers the neighbours of the last item, and nothing after an unknown one."""
+    search = Search(scored_matrix(model, score), score == "cosine")
+
+    def offer(last: Bags, top: int, _: Bags | None) -> Ids:
+        rows = last.rows[is_known := last.rows >= 0]
+        found, _scores = search.best(model.vectors[rows], top, Changes.leaving_out(rows))
+        offered = np.full((len(is_known), found.shape[1]), -1, np.int32)
+        offered[is_known] = found
+        return offered
+
+    return Ranker(model.vocabulary, offer, from_last=True)

@@ -20,6 +20,8 @@ from sparkw2v.storage.parts import reading
 from sparkw2v.storage.schemas import parse_params
 from sparkw2v.word2vec.features import Features
 from sparkw2v.word2vec.model import FACTS, Embedding
+from sparkw2v.word2vec.recommending.score import Blend, LearntScore
+from sparkw2v.word2vec.recommending.transitions import Transitions
 from sparkw2v.word2vec.search.neighbours import inverse_lengths
 from sparkw2v.word2vec.settings import DOCUMENT_DECLARED
 from sparkw2v.word2vec.stored_model import parse_ngrams
@@ -28,7 +30,7 @@ from sparkw2v.word2vec.subwords import Subwords
 FORMAT = "mapped"
 _KEY, _VERSION = b"sparkw2v.mapped.version", 2
 _NGRAMS_KEY, _PHRASES_KEY = b"sparkw2v.ngrams", b"sparkw2v.phrases"
-_PARAMS_KEY = b"sparkw2v.params"
+_PARAMS_KEY, _SCORE_KEY = b"sparkw2v.params", b"sparkw2v.score"
 _FACT_KEYS = {name: f"sparkw2v.{name}".encode() for name in FACTS}
 
 
@@ -38,13 +40,18 @@ def save(model: Embedding, file: OutputFile) -> None:
     columns = {"word": vocabulary.words, "scale": inverse_lengths(vectors)}
     if vocabulary.counts is not None:
         columns["count"] = vocabulary.counts
-    for name, matrix in (("vector", vectors), ("output", model.negative_weights)):
+    smoothed = model.score.smoothed_vectors if model.score else None
+    matrices = {"vector": vectors, "output": model.negative_weights, "smoothed": smoothed}
+    for name, matrix in matrices.items():
         if matrix is not None:
             columns[name] = pa.FixedSizeListArray.from_arrays(matrix[:].ravel(), matrix.shape[1])
     # The tags of documents were never folded, and come here without their words.
     facts = model.repeats if model.is_doc2vec else model.facts
     metadata = {_FACT_KEYS[name]: str(value) for name, value in facts.items()}
     metadata[_PARAMS_KEY] = json.dumps(model.params)
+    if model.score:
+        columns |= model.score.transitions.columns()
+        metadata[_SCORE_KEY] = json.dumps(model.score.blend.to_json())
     if subwords := model.subwords:
         columns |= _shared_columns("buckets", subwords.buckets, subwords.vectors[:], len(vectors))
         metadata[_NGRAMS_KEY] = json.dumps(subwords.ngrams.to_params())
@@ -87,9 +94,13 @@ def load(path: PathLike) -> tuple[Embedding, Floats]:
         words, names = require_distinct(word_column(table)), table.column_names
         counts = as_numpy(integer_column(table, "count")) if "count" in names else None
         vectors = _matrix(table["vector"].chunk(0))
-        outputs = _matrix(table["output"].chunk(0)) if "output" in names else None
+        outputs, smoothed = (
+            _matrix(table[name].chunk(0)) if name in names else None
+            for name in ("output", "smoothed")
+        )
         scales = as_numpy(table["scale"].chunk(0))
-        if scales.dtype != np.float32 or (outputs is not None and outputs.shape != vectors.shape):
+        shapes = {each.shape for each in (vectors, outputs, smoothed) if each is not None}
+        if scales.dtype != np.float32 or len(shapes) > 1:
             raise ValueError("its columns do not belong together")
         facts = {name: int(metadata.get(key, 0)) for name, key in _FACT_KEYS.items()}
         params = parse_params(json.loads(metadata.get(_PARAMS_KEY, "{}")), DOCUMENT_DECLARED)
@@ -97,6 +108,10 @@ def load(path: PathLike) -> tuple[Embedding, Floats]:
         model = Embedding(
             vocabulary, vectors, negative_weights=outputs, params=params, bare_facts=facts
         )
+        if _SCORE_KEY in metadata:
+            blend = Blend.from_json(json.loads(metadata[_SCORE_KEY]))
+            score = LearntScore(blend, Transitions.from_columns(table), smoothed)
+            model = replace(model, score=score)
         if "buckets" in names:
             ngrams = parse_ngrams(json.loads(metadata[_NGRAMS_KEY]))
             model = replace(model, subwords=Subwords(ngrams, *_shared_rows(table, "buckets", size)))

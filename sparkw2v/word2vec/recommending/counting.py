@@ -96,7 +96,9 @@ class _Counter:
         ends = (chunk.known - 1).clip(0, ENDS) * -(-chunk.known // LONGEST_SESSION)
         for place, values in enumerate((chunk.known, chunk.known * weights, ends)):
             sums = np.bincount(buckets, values * weights)
-            yield Entries((used := np.flatnonzero(sums)) << 32 | place, sums[used])
+            yield Entries(
+                (used := np.flatnonzero(sums)) << 32 | place, sums[used].astype(np.float64)
+            )
 
     def pairs(self, chunk: EncodedChunk) -> Iterator[Entries]:
         return map(self.pairs_in, self._slices(chunk))

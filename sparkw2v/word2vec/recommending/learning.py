@@ -200,7 +200,10 @@ class _Parts:
         return np.moveaxis(np.vstack([rows[places[at]] @ queries[at] for at in blocks]), 2, 0)
 
     def _queries(self, decay: float) -> Floats:
-        vectors, parts = self._plain.vectors, self._plain.read(self._cases.histories, HistoryTerms(decay))
+        vectors, parts = (
+            self._plain.vectors,
+            self._plain.read(self._cases.histories, HistoryTerms(decay)),
+        )
         queries = np.vstack([vectors.queries(some, read.weights) for some, read in parts])
         return unit_rows(queries) if vectors.is_cosine else queries.astype(np.float32)
 
@@ -227,7 +230,9 @@ def _fit(parts: Floats, cases: _Cases, first: Blend, start: Blend) -> tuple[floa
         value = _PULL / 2 * (drift @ drift) - gains.sum(dtype=np.float64)
         return float(value), slopes.ravel() @ leads + _PULL * drift
 
-    bounds = [(least and least * by, None) for least, by in zip(_PARTS.values(), spread, strict=True)]
+    bounds = [
+        (least and least * by, None) for least, by in zip(_PARTS.values(), spread, strict=True)
+    ]
     found = minimize(loss, begun, jac=True, bounds=bounds, options={"maxiter": _STEPS})
     learnt = dict(zip(_PARTS, np.round(found.x / spread, 3).tolist(), strict=True))
     return -found.fun, replace(start, **learnt)

@@ -16,7 +16,7 @@ SMOOTHED = "smoothed_vectors"
 
 _REPEAT_LAGS = range(2, 6)
 # Of pairs a few places apart. Between the first two rates, having seen an item says nothing either
-# way, since its users may come back later than that. At the third, neither does having seen it last.
+# way, since users may come back to it later. At the third, neither does having seen it last.
 _RARE_RATE, _PLAIN_RATE, _PLAIN_RATE_OF_LAST = 0.001, 0.01, 0.04
 _PENALTY_SLOPE = 4  # it must outweigh that an item's vector is always near its own
 

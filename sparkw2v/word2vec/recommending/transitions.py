@@ -13,10 +13,12 @@ from sparkw2v.native.matrices import Floats
 from sparkw2v.native.queries import Ids
 from sparkw2v.storage.checks import as_numpy
 
-_LISTS = {"follower": pa.int32(), "after": pa.float32(), "before": pa.float32()}
-_LISTS["strength"] = pa.float32()
+TRANSITIONS = "transitions"
+"""The name under which they are stored."""
+FOLLOWER_BYTES = 16
+
+_LISTS = {"follower": pa.int32(), **dict.fromkeys(("after", "before", "strength"), pa.float32())}
 _TOTALS = "popularity", "sessions"
-COLUMNS = *_LISTS, *_TOTALS
 
 
 def pair_keys(items: NDArray[np.integer], others: NDArray[np.integer]) -> NDArray[np.int64]:
@@ -78,14 +80,23 @@ class Transitions:
         """Takes a table with the `columns`, without copying those that are in one piece."""
         lists = [_whole(table[name]) for name in _LISTS]
         totals = [_whole(table[name]) for name in _TOTALS]
-        kinds = [*map(pa.large_list, _LISTS.values()), *(pa.float32() for _ in totals)]
-        if [column.type for column in (*lists, *totals)] != kinds:
+        kinds = [getattr(column.type, "value_type", None) for column in lists]
+        if kinds != [*_LISTS.values()] or any(column.type != pa.float32() for column in totals):
             raise ValueError("its transitions are of the wrong types")
         lengths = [pc.list_value_length(column) for column in lists]
         if lengths[0].null_count or any(not each.equals(lengths[0]) for each in lengths):
             raise ValueError("the lists of its transitions differ in length")
-        bounds = np.append(0, np.cumsum(as_numpy(lengths[0])))
+        bounds = np.append(0, np.cumsum(as_numpy(lengths[0]), dtype=np.int64))
         return cls(bounds, *(as_numpy(each) for each in (*(c.flatten() for c in lists), *totals)))
+
+    def check(self) -> None:
+        """Refuses values that no fit can have given. It reads them all."""
+        counts = self.after, self.before, self.popularity, self.sessions
+        is_finite = all(np.isfinite(each).all() for each in (*counts, self.strength))
+        if not is_finite or any(each.min(initial=0) < 0 for each in (*counts, self.follower)):
+            raise ValueError("its transitions are out of range")
+        if self.follower.max(initial=0) >= len(self.sessions):
+            raise ValueError("its transitions name an item that the model lacks")
 
     def columns(self, rows: slice = slice(None)) -> dict[str, pa.Array]:
         """Returns some rows as they are stored."""
@@ -104,7 +115,10 @@ class Transitions:
 
     def weighted(self, after: float, before: float) -> "Transitions":
         """Gives each entry its strength, from the weights of the logs of its counts."""
-        return replace(self, strength=after * np.log1p(self.after) + before * np.log1p(self.before))
+        total = np.float32(after) * np.log1p(self.after) + np.float32(before) * np.log1p(
+            self.before
+        )
+        return replace(self, strength=total)
 
     def filter(self, kept: NDArray[np.bool_]) -> "Transitions":
         """Keeps some of the entries."""

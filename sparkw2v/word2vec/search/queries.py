@@ -17,10 +17,10 @@ from sparkw2v.native.search import Changes
 from sparkw2v.storage.parts import Matrix
 from sparkw2v.word2vec.bags import Bags
 from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.recommending.recommender import Boost, Overrides, Recommender
 from sparkw2v.word2vec.search.filters import Filter, RecentFilters
 from sparkw2v.word2vec.search.lookup import Lookup, Query, Term
 from sparkw2v.word2vec.search.neighbours import Search
-from sparkw2v.word2vec.recommending.recommender import Boost, Overrides, Recommender
 
 Neighbours = list[tuple[Any, float]]
 

@@ -5,10 +5,10 @@ import math
 import time
 import warnings
 import zlib
-from functools import partial
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
@@ -36,10 +36,9 @@ from sparkw2v.word2vec.objective import (
     build_objective,
     keep_chances,
 )
-from sparkw2v.word2vec.recommending.score import count_repeats
 from sparkw2v.word2vec.recommending.counting import Counts, count_transitions
 from sparkw2v.word2vec.recommending.learning import learn_score, update_score
-from sparkw2v.word2vec.training.row_weights import count_by_weight
+from sparkw2v.word2vec.recommending.score import count_repeats
 from sparkw2v.word2vec.settings import AUTOMATIC, Settings
 from sparkw2v.word2vec.training.backend import Executors, Word2VecBackend, Workers
 from sparkw2v.word2vec.training.initial_state import InitialState, start_range
@@ -52,6 +51,7 @@ from sparkw2v.word2vec.training.loop import (
 )
 from sparkw2v.word2vec.training.memory import check_memory
 from sparkw2v.word2vec.training.plan import AnyPlan, Plan
+from sparkw2v.word2vec.training.row_weights import count_by_weight
 from sparkw2v.word2vec.training.validation import check_held_out, encode_validation_set
 
 log = logging.getLogger(__name__)
@@ -375,7 +375,7 @@ def _repeats(sample: Segment | None, initial: Embedding | None) -> dict[str, int
 def _digest_of(held_out: Segment | None) -> str | None:
     if held_out is None:
         return None
-    return f"{EncodedChunk(0, 0, held_out.tokens, *[held_out.lengths] * 2).digest():x}"
+    return f"{EncodedChunk(0, 0, held_out.tokens, held_out.lengths, held_out.lengths).digest():x}"
 
 
 def _warn_of_forgetting(plan: Plan, state: InitialState) -> None:

@@ -10,7 +10,8 @@
 #include "../inline.h"
 #include "abi.h"
 
-/* An item that weighs less than this share of the newest, or is older than so many, adds nothing. */
+/* An item that weighs less than this share of the newest, or is older than so many, adds nothing.
+ */
 #define LEAST_WEIGHT 0.01
 #define MOST_WEIGHED 1000
 

@@ -31,7 +31,6 @@ from sparkw2v.word2vec.bags import Bags
 from sparkw2v.word2vec.objective import MANY_WORDS
 from sparkw2v.word2vec.training.composition import bags_of
 from sparkw2v.word2vec.training.devices import StatsListener, ignore
-from sparkw2v.word2vec.training.row_weights import resample_rows
 from sparkw2v.word2vec.training.plan import MOST_RECORDED_EPOCHS, Plan, Round
 from sparkw2v.word2vec.training.replicated import curvature
 from sparkw2v.word2vec.training.replicated.curvature import (
@@ -40,6 +39,7 @@ from sparkw2v.word2vec.training.replicated.curvature import (
     second_moments,
 )
 from sparkw2v.word2vec.training.replicated.plan import ReplicatedPlan
+from sparkw2v.word2vec.training.row_weights import resample_rows
 
 _POINTS, _MOST_ROUNDS = 40, 10
 

@@ -45,8 +45,12 @@ from sparkw2v.word2vec.training.peers import (
 )
 from sparkw2v.word2vec.training.placement import place_shards
 from sparkw2v.word2vec.training.plan import Round
-from sparkw2v.word2vec.training.preparation import count_sessions
-from sparkw2v.word2vec.training.preparation import Word2VecCheckpoint, plan_fit, start_workers
+from sparkw2v.word2vec.training.preparation import (
+    Word2VecCheckpoint,
+    count_sessions,
+    plan_fit,
+    start_workers,
+)
 from sparkw2v.word2vec.training.replicated.round import check_loss
 from sparkw2v.word2vec.training.sharded.pipeline import (
     DEPTH,
