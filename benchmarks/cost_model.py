@@ -1,4 +1,9 @@
-"""Predicts the time of a replicated fit from its plan. docs/scaling.md explains the model."""
+"""Predicts the time of a replicated fit from its plan.
+
+The costs are what `benchmarks.rounds` measured on one virtual machine, with one thread a task, and
+they repeat only roughly. Those of reading predate the packed ids, and so err on the high side.
+Only the projection uses them, and no fit does.
+"""
 
 import math
 from dataclasses import dataclass

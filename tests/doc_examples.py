@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -36,8 +37,8 @@ FILES = {
     "glove.840B.300d.txt": "a 1 2\nb 3 4\n",
     "wiki.en.vec": "2 2\na 1 2\nb 3 4\n",
 }
-# These need a cluster or a GPU. tests/cluster and tests/native/cuda run their like.
-ELSEWHERE = re.compile(r"spark://|--py-files|--archives|--device cuda")
+# These need a cluster, a GPU or a bucket. tests/cluster and tests/native/cuda run their like.
+ELSEWHERE = re.compile(r"spark://|--py-files|--archives|--device cuda|s3://")
 
 
 def examples_of(page, text):
@@ -50,10 +51,14 @@ def examples_of(page, text):
             yield f"{page}-{number}", language, code, is_slow
 
 
-def commands(code):
+def shell_lines(code):
     lines = code.replace("\\\n", " ").splitlines()
-    ours = (line for line in lines if line.startswith(("sparkw2v ", "spark-submit ")))
-    return [shlex.split(line, comments=True) for line in ours if not ELSEWHERE.search(line)]
+    return [line for line in lines if line.startswith(("sparkw2v ", "spark-submit "))]
+
+
+def commands(code):
+    here = (line for line in shell_lines(code) if not ELSEWHERE.search(line))
+    return [shlex.split(line, comments=True) for line in here]
 
 
 @contextmanager
@@ -79,6 +84,10 @@ def example_folder(spark, tmp_path, monkeypatch):
 
 def run_example(spark, folder, language, code):
     if language == "python":
+        if 'load("model")' in code and 'save("model")' not in code:
+            shutil.copytree("yesterday", "model")
+        if '"vectors.arrow"' in code:
+            sparkw2v.Vectors.load("yesterday").export("vectors.arrow", "mapped")
         exec(code.replace("hdfs://", str(folder)), variables(spark, code))
         return
     if code.startswith(("sparkw2v export model", "sparkw2v report model")):

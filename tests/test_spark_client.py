@@ -14,7 +14,7 @@ STAGES = "Word2Vec Word2VecModel Sessionizer PitmanYorTopics PitmanYorTopicsMode
 
 def guides_installs():
     """Gives the arguments of each `pip install` in that part of the guide."""
-    section = (ROOT / "docs" / "guide.md").read_text().partition("### Beside `pyspark-client`")[2]
+    section = (ROOT / "docs" / "start.md").read_text().partition("beside `pyspark-client`")[2]
     commands = section.split("```")[1].replace("\\\n", " ")
     return [shlex.split(line) for line in re.findall(r"^pip install (.*)", commands, re.M)]
 

@@ -1,14 +1,13 @@
-"""A row of the table: two pieces of work that run in turn, and the cells that compare them."""
+"""A row of the table: two pieces of work that run in turn, and how long each takes."""
 
 import time
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
-from statistics import median
 from typing import Any, NamedTuple
 
+from benchmarks.everything.results import Result
 from benchmarks.trained import Trained
 
-COLUMNS = "Work", "Through", "Input", "Ours", "Beside", "Theirs", "Speed", "Goal", "Quality"
 PYTHON, SHELL, SPARK = "Python", "shell", "`local[2]`"
 ITSELF = "itself without Spark"
 
@@ -40,12 +39,8 @@ class _Side:
         self.seconds.append(result.seconds if isinstance(result, Timed | Trained) else taken)
         self.result = result.result if isinstance(result, Timed) else result
 
-    def cell(self, calls: int) -> str:
-        middle = median(self.seconds) / calls
-        units = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
-        unit, size = next((each for each in units if middle >= each[1]), ("ns", 1e-9))
-        low, high = (_figure(end(self.seconds) / calls / size) for end in (min, max))
-        return f"{_figure(middle / size)} {unit}" + f" ({low} to {high})" * (len(self.seconds) > 1)
+    def per_call(self, calls: int) -> list[float]:
+        return [float(f"{seconds / calls:.5g}") for seconds in self.seconds]
 
 
 @dataclass(frozen=True)
@@ -72,8 +67,8 @@ class Row:
     def label(self) -> tuple[str, str, str]:
         return self.work, self.interface, self.input
 
-    def measure(self, with_peer: bool = True) -> list[str]:
-        """Returns the cells after the label. We run before, between and after the peer's runs."""
+    def measure(self, with_peer: bool = True) -> Result:
+        """Times both sides. We run before, between and after the peer's runs."""
         ours, theirs = _Side(self.ours), _Side(self.theirs if with_peer else _nothing)
         if self.warms_up:
             ours.work(), theirs.work()
@@ -85,13 +80,9 @@ class Row:
                 break
         if len(ours.seconds) == 2 and ours.spent < theirs.spent / 3:  # cheap, and a true median
             ours.run()
-        if not with_peer:
-            return [ours.cell(self.calls), *[""] * 5]
-        speed = median(theirs.seconds) / median(ours.seconds)
-        goal = f"{self.goal:.2g}x" + ", missed" * (speed < self.goal) if self.goal else ""
-        quality = self.quality(ours.result, theirs.result) if self.quality else ""
-        times = ours.cell(self.calls), self.peer, theirs.cell(self.calls)
-        return [*times, f"**{_figure(speed)}x**", goal, quality]
+        runs = ours.per_call(self.calls), theirs.per_call(self.calls) if with_peer else []
+        quality = self.quality(ours.result, theirs.result) if self.quality and with_peer else ""
+        return Result(*self.label, self.peer, *runs, self.goal, quality)
 
 
 def scored(name: str, score: Callable[[Any], str]) -> Callable[[Any, Any], str]:
@@ -105,10 +96,6 @@ def agreement(ours: list[Any], theirs: list[Any]) -> str:
         [{word for word, _ in found} for found in both] for both in zip(ours, theirs, strict=False)
     ]
     return f"{sum(len(a & b) for a, b in pairs) / sum(len(b) for _, b in pairs):.1%} the same"
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
 def _nothing() -> None:

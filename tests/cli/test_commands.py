@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from sparkw2v.base.naming import flag_of
-from sparkw2v.word2vec.settings import DECLARED
 from tests.helpers import ROOT
 
 TRAIN = "train corpus.txt --output model --master none"
@@ -93,10 +91,3 @@ def test_a_mistake_gets_one_line(cli, line, file, complaint):
 def test_an_unknown_word(cli):
     cli(TRAIN)
     assert cli("similar model w1 nope") == (1, "", "sparkw2v: error: 'nope' not in vocabulary\n")
-
-
-def test_the_reference_lists_every_setting_with_its_flag_and_default():
-    reference = (ROOT / "docs" / "reference.md").read_text()
-    for name, declared in DECLARED.items():
-        default = "none" if declared.default is None else declared.default
-        assert f"| `{name}` | `{flag_of(name)}` | {default} |" in reference

@@ -1,4 +1,4 @@
-"""What gensim's documentation does with Word2Vec, as docs/migration.md says to do it."""
+"""What gensim's documentation does with Word2Vec, as docs/migrating.md says to do it."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,8 @@
-"""Finds phrases pass by pass."""
+"""Finds phrases pass by pass.
+
+Each chunk's pairs are counted and dealt into buckets. A bucket is summed by itself, so the counts
+are exact, and yet only the pairs that reach `minCount` are ever held together.
+"""
 
 import logging
 import warnings

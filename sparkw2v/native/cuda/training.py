@@ -1,4 +1,9 @@
-"""Trains a replica on a GPU: the model goes up, text streams past, and changed rows come back."""
+"""Trains a replica on a GPU: the model goes up, text streams past, and changed rows come back.
+
+A task holds its CUDA context only while it trains, so an idle worker keeps nothing on the GPU, and
+each round pays for a new context. The constants were chosen on the simulated GPU of the tests,
+which shows neither speed nor how a real GPU orders its warps.
+"""
 
 import ctypes as c
 from collections import deque

@@ -316,7 +316,7 @@ W2V_EXPORT w2v_status W2V_PER_ISA(w2v_sum_deltas)(const w2v_delta *deltas, int64
 W2V_EXPORT void W2V_PER_ISA(w2v_add)(float *matrix, const uint32_t *rows, int64_t stride,
                                      const w2v_packed *packed);
 
-/* Damps sums[count][stride] in place; see docs/scaling.md. `basis` is [size][stride] with a
+/* Damps sums[count][stride] in place; see docs/internals.md. `basis` is [size][stride] with a
  * direction in each column, `inverse` is its transpose, and `curvatures` is [stride]. */
 W2V_EXPORT w2v_status W2V_PER_ISA(w2v_damp)(float *sums, const float *usage, const float *replicas,
                                             int64_t count, int64_t size, int64_t stride,

@@ -4,8 +4,8 @@
  * Threads that all write the top of the tree, or the commonest words, spend their time passing
  * those cache lines around. So each trains copies of its own, and adds a copy's change to the
  * shared row after some dozens of uses. Other threads may meanwhile have mended the same error, so
- * the change is damped as a merge of replicas is (docs/scaling.md), along one main direction and
- * across it. */
+ * the change is damped as a merge of replicas is (docs/internals.md), along one main direction
+ * and across it. Folding a quarter as often is a little faster, but CBOW loses on analogies. */
 #include "tiles.h"
 
 /* The weight of a new sample in the running moments, of which there is one for each batch. */

@@ -1,7 +1,10 @@
 /* The arithmetic of one CBOW tile, whose outputs are listed. tiles.h states the objective.
  *
  * A window has one input, the mean of its words. That and its correction stay in registers, a
- * strip at a time, while the outputs pass by row after row. */
+ * strip at a time, while the outputs pass by row after row.
+ *
+ * Rows in bfloat16 would gain nothing, as CBOW is as slow with all its rows in the cache. Scoring
+ * several windows from the same weights gains under a tenth, and would change the steps. */
 #ifndef W2V_CBOW_H
 #define W2V_CBOW_H
 

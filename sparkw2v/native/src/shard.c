@@ -2,8 +2,10 @@
  *
  * This is train.c's arithmetic, cut in two where the dot products are summed across shards. All of
  * a frame's steps thus come from the weights before it, and a row that it uses often would
- * overshoot. So each row's steps are scaled down to what its curvature allows: see docs/sharded.md.
- */
+ * overshoot. So each row's steps are scaled down to what its curvature allows. A row's usage is
+ * the sum of rate * |label - p| / 2. That, times the mean square length of the rows opposite, is
+ * held within the shard's tolerance. A tree's nodes point different ways, so with a tree an input
+ * row has some leeway. A larger frame hides more latency, and damps more rows. */
 #include <stdlib.h>
 
 #include "frame.h"

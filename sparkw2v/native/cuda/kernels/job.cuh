@@ -44,7 +44,7 @@ struct KernelArgs {
     int token_count, sentences;
     int slots; // input rows that a warp holds
     float first_rate, last_rate;
-    float input_crowding, output_crowding, writers; // see crowding.py
+    float input_crowding, output_crowding, writers; // see training.py
 };
 
 static_assert(sizeof(KernelArgs) == JOB_BYTES, "kernel_args.py and job.cuh disagree");

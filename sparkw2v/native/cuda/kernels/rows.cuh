@@ -45,7 +45,7 @@ template <int COLUMNS> struct Row {
     }
 };
 
-// The rate of a row that many warps move at once, unaware of each other; see crowding.py.
+// The rate of a row that many warps move at once, unaware of each other; see training.py.
 INLINE float crowded_rate(float rate, float visits, float crowding) {
     return __fdividef(rate, fmaxf(1, rate * visits * crowding));
 }

@@ -1,4 +1,8 @@
-"""Says which task owns each row, and how the owners fetch and send rows."""
+"""Says which task owns each row, and how the owners fetch and send rows.
+
+Each owner calls every other. Passing calls through relays nearly doubles the bytes, and pays only
+below about 200 kB a call. Streams that stay open save about 5%, which is not worth their state.
+"""
 
 import time
 from collections.abc import Callable, Iterable

@@ -1,4 +1,8 @@
-"""The weight store of `modelPlacement="executors"`. Every owner runs the loop on its own."""
+"""The weight store of `modelPlacement="executors"`. Every owner runs the loop on its own.
+
+In a round, each replica lists its rows, fetches and trains them, and sends the deltas to their
+owners. Owner 0 sums the second moments, and every owner then damps and applies its own rows' sums.
+"""
 
 import math
 import threading

@@ -3,6 +3,10 @@
 A row's curvature is its usage times the second moment of the rows that it was multiplied with. For
 wide vectors that moment is too large to hold. Replicas then report the sampled rows themselves, and
 the merge keeps only their main directions.
+
+Usage is the sum of rate * |label - p| / 2 over a row's predictions. The textbook p (1 - p) would
+vanish when a row overshoots, just when damping is needed. The number of replicas that share a row
+is taken as (sum of usages)^2 / (sum of squared usages).
 """
 
 from collections.abc import Callable, Sequence

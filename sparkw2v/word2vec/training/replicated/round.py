@@ -3,7 +3,7 @@
 `train_partition` trains a replica, and returns its deltas and a report. `summarise` adds up the
 reports, `merge_deltas` sums the deltas and damps the sums, and `check_merge` stops a fit that has
 run away. Everything is added in the order of partitions, whatever order it arrived in.
-docs/scaling.md derives the rule.
+docs/internals.md derives the rule.
 """
 
 import math

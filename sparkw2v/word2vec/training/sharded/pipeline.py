@@ -1,4 +1,9 @@
-"""Works through frames, scoring the next ones while earlier ones are being summed."""
+"""Works through frames, scoring the next ones while earlier ones are being summed.
+
+From a frame's seed, all shards derive the same windows and negatives. Each computes its part of
+every dot product, one shard sums the parts, and each then updates its own columns. So a shard sends
+at most two floats for a prediction, however many shards there are.
+"""
 
 import math
 import threading

@@ -75,9 +75,7 @@ def test_more_executors_do_not_build_the_vocabulary_sooner():
 
 
 def test_the_docs_give_the_projection_of_the_default_costs():
-    fits, page = projected(Costs()), (ROOT / "docs" / "scaling.md").read_text()
-    for fit in fits:
-        assert " | ".join(fit.cells()) in page
-    rounds = f"{sum(fits[0].rounds):.0f} s on 4 executors and {sum(fits[2].rounds):.0f} s on 64"
-    in_all = f"{fits[0].in_all:.0f} s and {fits[2].in_all:.0f} s with reading and snapshots"
-    assert f"{rounds}, or {in_all}" in " ".join((ROOT / "README.md").read_text().split())
+    page = (ROOT / "docs" / "benchmarks.md").read_text()
+    for fit in projected(Costs()):
+        figures = fit.executors, sum(fit.rounds), fit.in_all, fit.on_driver
+        assert " | ".join(f"{figure:,.0f}" for figure in figures) in page
