@@ -10,8 +10,11 @@ sys.path.insert(0, str(Path(__file__).parent))
 project = "sparkw2v"
 release = sparkw2v.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "generate"]
+myst_enable_extensions = ["deflist"]
 myst_heading_anchors = 3
+suppress_warnings = ["misc.highlighting_failure"]  # Pygments' SQL lacks psql's \copy
 
+smartquotes = False  # it would turn a flag's two dashes into one
 autodoc_typehints = "none"  # the docstrings give the types in words
 default_role = "code"
 napoleon_google_docstring = False

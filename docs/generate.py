@@ -48,19 +48,19 @@ def list_public_names() -> dict[str, Any]:
 def _format_table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = (names, ["---"] * len(names), *rows)
     return "\n".join(
-        "| " + " | ".join(re.sub(r"([|<])", r"\\\1", str(cell)) for cell in cells) + " |"
-        for cells in lines
+        "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |" for cells in lines
     )
 
 
 def _format_settings(declared: Mapping[str, Declared], has_params: bool = True) -> str:
-    rows = []
+    entries = []
     for name, each in declared.items():
         spellings = dict.fromkeys([*[name] * has_params, keyword_of(name), flag_of(name)])
-        default = "" if each.default is None else f"`{each.default}`"
-        values = "" if each.rule.kind is str and not each.rule.choices else each.rule.expectation
-        rows.append((" ".join(f"`{s}`" for s in spellings), default, each.rule.help, values))
-    return _format_table(("Setting", "Default", "Meaning", "Values"), rows)
+        rule = each.rule
+        default = "" if each.default is None else f" Default: `{each.default}`."
+        values = f" Values: {rule.expectation}." * (rule.kind is not str or bool(rule.choices))
+        entries.append(f"{', '.join(f'`{s}`' for s in spellings)}\n: {rule.help}.{default}{values}")
+    return "\n\n".join(entries)
 
 
 def _format_presets() -> str:
@@ -113,7 +113,7 @@ These add to the settings of word vectors, or change their defaults.
 
 
 def format_commands_page() -> str:
-    parts = ["# Commands", "`INPUT` flags and training flags are also under [](settings.md)."]
+    parts = ["# Commands", "[](settings.md) has the ranges of the values."]
     for name, parser in list_commands().items():
         usage = [a.metavar or a.dest for a in parser._actions if not a.option_strings]
         parts += f"## {name}", f"```text\nsparkw2v {' '.join([name, *usage])} [flags]\n```"
@@ -183,7 +183,10 @@ def _link_to_copies(_: object, page: str, text: list[str]) -> None:
 
 def _shorten_signature(*details: Any) -> tuple[str, None] | None:
     """Dozens of settings would fill a screen, and the docstring lists them just below."""
-    parameters = (details[-2] or "").strip("()").split(", ")
+    _, what, _, value, _, signature, _ = details
+    if what == "class" and "Parameters\n" not in (value.__doc__ or ""):
+        return "", None  # only `fit`, `train` and `load` make these
+    parameters = (signature or "").strip("()").split(", ")
     if len(parameters) <= 15:
         return None
     positional = parameters[: parameters.index("*")] if "*" in parameters else parameters[:1]

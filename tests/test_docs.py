@@ -79,8 +79,8 @@ def test_the_reference_has_every_name_setting_and_flag():
     assert {f"api/sparkw2v.{name}.rst" for name in sparkw2v.__all__} <= pages.keys()
     assert "findSynonyms" in pages["api/sparkw2v.Word2VecModel.rst"]
     for name, declared in (*DOCUMENT_DECLARED.items(), *TOPIC_DECLARED.items()):
-        default = "" if declared.default is None else f"`{declared.default}`"
-        assert f"`{flag_of(name)}` | {default} | {declared.rule.help} |" in pages["settings.md"]
+        default = "" if declared.default is None else f" Default: `{declared.default}`."
+        assert f"`{flag_of(name)}`\n: {declared.rule.help}.{default}" in pages["settings.md"]
     for command, parser in list_commands().items():
         section = pages["commands.md"].partition(f"## {command}\n")[2].partition("\n## ")[0]
         assert all(a.option_strings[0] in section for a in parser._actions[1:] if a.option_strings)

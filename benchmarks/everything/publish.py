@@ -47,10 +47,10 @@ Headlines = dict[tuple[str, str], Result]
 def pick_headlines(results: Sequence[Result]) -> Headlines:
     """An area times its small input first, so a later row replaces an earlier one."""
     return {
-        names: result
-        for names, (area, work) in HEADLINES.items()
+        (title, peer): result
+        for (title, peer), (area, work) in HEADLINES.items()
         for result in results
-        if result.area == area and result.work.startswith(work)
+        if result.area == area and result.work.startswith(work) and peer in result.peer
     }
 
 
