@@ -24,7 +24,7 @@ from tests.doc_examples import (
     shell_lines,
 )
 from tests.helpers import ROOT
-from tests.word2vec.training.test_placement import choose, described, zipf  # noqa: F401
+from tests.word2vec.training.test_placement import choose, zipf
 
 MOST_WORDS = 18_000
 WRITTEN = [ROOT / "CHANGELOG.md", *PAGES]
@@ -94,7 +94,9 @@ def test_the_reference_has_every_name_setting_and_flag():
         ("The default, with dynamic allocation", {"spark.dynamicAllocation.enabled": "true"}),
     ],
 )
-def test_the_worked_example_of_sizing_is_what_a_fit_would_plan(overhead, settings):
+def test_the_worked_example_of_sizing_is_what_a_fit_would_plan(monkeypatch, overhead, settings):
+    monkeypatch.setattr("sparkw2v.spark.training.memory.machine_bytes", lambda: 64 << 30)
+    monkeypatch.setattr("sparkw2v.spark.platform.cluster.running_slots", lambda _: 0)
     shape = {"instances": "8", "cores": "4", "memory": "10g"}
     conf = {f"spark.executor.{name}": value for name, value in shape.items()} | settings
     counts = zipf(5_000_000, 2 * 10**9)
