@@ -115,7 +115,7 @@ These add to the settings of word vectors, or change their defaults.
 def format_commands_page() -> str:
     parts = ["# Commands", "[](settings.md) has the ranges of the values."]
     for name, parser in list_commands().items():
-        usage = [a.metavar or a.dest for a in parser._actions if not a.option_strings]
+        usage = [str(a.metavar or a.dest) for a in parser._actions if not a.option_strings]
         parts += f"## {name}", f"```text\nsparkw2v {' '.join([name, *usage])} [flags]\n```"
         parts.append(parser.description or "")
         formatter = argparse.HelpFormatter(name)

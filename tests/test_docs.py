@@ -86,6 +86,7 @@ def test_the_reference_has_every_name_setting_and_flag():
         assert all(a.option_strings[0] in section for a in parser._actions[1:] if a.option_strings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overhead", "settings"),
     [
