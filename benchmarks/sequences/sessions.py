@@ -42,6 +42,7 @@ CHANGES: list[dict[str, Any]] = [
 DATES = ["2011-11-10", "2011-10-10", "2011-09-10"]
 VALIDATION_DATES = ["2011-08-10", "2011-06-10", "2011-04-10"]
 HORIZON = pd.Timedelta(days=30)
+_NO_VECTORS = {"max_iter": 0, "vector_size": 1}
 BOT_SHARE, BOT_SESSION, BOT_TARGETS = 0.05, 10, 20
 SETS = {
     "Diginetica": "diginetica/train.tsv.gz",
@@ -127,7 +128,7 @@ def customers(folder: Path, validation: bool, params: dict[str, Any]) -> None:
     events = retail_events(folder)
     options: dict[str, Any] = {"order_col": "line", "half_life": RECENT}
     options |= {f"{role}_col": role for role in ("user", "item", "time")}
-    others = "Vectors alone", "No half-life", "16 partitions"
+    others = "Vectors alone", "No half-life", "16 partitions", "No vectors"
     print_header("Date", "Customers", "recommend", "Logs of counts", "Recent best-sellers", *others)
     for date in map(pd.Timestamp, VALIDATION_DATES if validation else DATES):
         earlier = events[events["time"] < date]
@@ -137,7 +138,7 @@ def customers(folder: Path, validation: bool, params: dict[str, Any]) -> None:
             sparkw2v.evaluate_recommendations(
                 sparkw2v.train(earlier, **params | options | change), earlier, later, **options
             )
-            for change in (*changes, {"num_partitions": 16})
+            for change in (*changes, {"num_partitions": 16}, _NO_VECTORS)
         )
         precisions = [*first["precision"], *(table["precision"]["model"] for table in tables)]
         print_row(date.date(), first["cases"]["model"], *(f"{100 * p:.2f}" for p in precisions))

@@ -82,6 +82,7 @@ def baselines(backend: Word2VecBackend, corpus: Corpus, fades: bool) -> dict[str
     run, room = partial(backend.tally, corpus, vocabulary), backend.driver_room()
     blank = _without_vectors(vocabulary)
     score = learn_score(blank, count_transitions(run, uses, _FOLLOWERS, 1, room, fades))
+    score = replace(score, blend=replace(score.blend, freshness=0.0))  # the papers have none
     (sums,) = run([Tally(_recent_sales, int(uses.sum()), len(uses))])
     sales = np.zeros(len(uses))
     sales[sums.keys >> 32] = sums.values

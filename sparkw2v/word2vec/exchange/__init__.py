@@ -1,1 +1,1 @@
-"""Reads and writes other programs' formats. docs/exchange.md describes them."""
+"""Reads and writes other programs' formats. docs/serving.md describes them."""

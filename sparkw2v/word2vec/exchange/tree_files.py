@@ -1,4 +1,4 @@
-"""Reads and writes a tree as text files with a line for each word. See docs/trees.md."""
+"""Reads and writes a tree as text files with a line for each word. See docs/formats.md."""
 
 import json
 from typing import NoReturn

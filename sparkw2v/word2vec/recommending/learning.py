@@ -35,9 +35,8 @@ _PARTS = {
     "vectors": 0.01,
     "after": None,
     "before": None,
-    # If these fell below 0, what nobody buys would lead wherever the counts are silent.
-    "popularity": 0.02,
-    "freshness": 0.1,
+    "popularity": 0.02,  # below 0, what nobody buys would lead wherever the counts are silent
+    "freshness": 0.5,  # sessions of the past cannot show how much it matters for those to come
     "seen": None,
     "again": None,
     "last": None,

@@ -31,7 +31,7 @@ class Blend:
     before: float = 0.6
     popularity: float = 0.2
     """Of the log of the weight of the item's sessions."""
-    freshness: float = 0.2
+    freshness: float = 0.5
     """Of the log of their mean weight, which is low for an item that has stopped selling."""
     seen: float = 1.0
     """For an item that the history has."""

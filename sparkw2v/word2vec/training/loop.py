@@ -31,7 +31,7 @@ _REMEMBERED_SHARE = 0.03
 
 
 class RoundRecord(TypedDict):
-    """What a model stores of one round. docs/validation.md explains each key."""
+    """What a model stores of one round. docs/formats.md explains each key."""
 
     round: int
     epoch: int

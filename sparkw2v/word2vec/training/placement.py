@@ -1,7 +1,7 @@
 """Chooses where a model lives, and adapts the plan to the memory that the executors have.
 
 The rule is a list of plans in order of preference, of which the first that fits is taken.
-docs/placement.md states it. Only the last resorts, shorter rounds and more partitions, bear on the
+docs/large.md outlines it. Only the last resorts, shorter rounds and more partitions, bear on the
 weights.
 """
 
