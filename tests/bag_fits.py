@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from sparkw2v.corpus.chunks import attach_tags
+from sparkw2v.corpus.chunks import annotated
 from sparkw2v.word2vec.features import FeatureTable
 from sparkw2v.word2vec.fit_inputs import FitInputs
 from sparkw2v.word2vec.settings import DocumentSettings
@@ -41,7 +41,7 @@ def fit_with_features(rows=ROWS, table=FEATURES, initial=None, **params):
 
 def documents(rows=ROWS, tags=None):
     lists = pa.array(rows, pa.list_(pa.string()))
-    return lists if tags is None else attach_tags(lists, pa.array(tags[: len(rows)]))
+    return lists if tags is None else annotated(lists, {"tag": pa.array(tags[: len(rows)])})
 
 
 def fit_documents(rows=ROWS, tags=None, **params):

@@ -69,7 +69,7 @@ PRESETS = {
     "sessions": Preset(
         {
             **{"vectorSize": 128, "minCount": 1, "stepSize": 0.05, "windowSize": 6},
-            **{"negative": 15, "negativeExponent": 0.5, "transitions": 200},
+            **{"negative": 15, "negativeExponent": 0.5, "transitions": 500},
         },
         uses_per_word=3000,
         fewest_epochs=5,

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sparkw2v import Vectors
+from sparkw2v import Vectors, evaluate_recommendations
+from tests import shops
 
 TRAIN = "train corpus.txt --output model --master none --vector-size 16 --max-iter 4"
 
@@ -41,15 +42,32 @@ def test_counting_stands_beside_the_recommendations(cli):
     assert "add --training" in cli("evaluate model --sessions held.txt").err
     evaluate = "evaluate model --sessions held.txt --training corpus.txt"
     hits, _ = json.loads(cli(f"{evaluate} --json").out)
-    vectors, runs = (
-        Vectors.load("model"),
-        [[k for k, _ in groupby(s.split())] for s in lines()[:300]],
-    )
+    vectors, rows = Vectors.load("model"), [line.split() for line in lines()[:300]]
+    runs = [row[: len(row) + 1 - len([*next(groupby(row[::-1]))[1]])] for row in rows]
     for key, first in (("recommend", 0), ("recommendFromLast", -2)):
-        offered = sum(run[-1] in dict(vectors.recommend(run[first:-1])) for run in runs)
+        offers = (dict(vectors.recommend(run[first:-1], exclude=run[-2:-1])) for run in runs)
+        offered = sum(run[-1] in offer for run, offer in zip(runs, offers, strict=True))
         assert hits[key] == offered / 300
     assert hits["counting"] > hits["countingFromLast"] > hits["popularity"]
     assert f"counting, from the history    {hits['counting']:8.1%}" in cli(evaluate).out
+
+
+def test_a_protocol_shows_every_measure_as_python_does(cli):
+    events = shops.events(shops.visits(1500), users=100)
+    events[:6000].to_csv("earlier.csv", index=False)
+    events[6000:].to_csv("later.csv", index=False)
+    cli(f"{TRAIN.replace('corpus.txt', 'earlier.csv')} --preset sessions --half-life 1e6")
+    for protocol in ("date", "prefixes", "last"):
+        command = (
+            f"evaluate model --sessions later.csv --training earlier.csv --protocol {protocol}"
+        )
+        model = Vectors.load("model")
+        expected = evaluate_recommendations(model, "earlier.csv", "later.csv", protocol=protocol)
+        records = {
+            record["recommender"]: record for record in json.loads(cli(f"{command} --json").out)
+        }
+        assert {name: record["mrr"] for name, record in records.items()} == dict(expected["mrr"])
+    assert f"logs of counts          {expected['hit_rate']['counts']:11.2%}" in cli(command).out
 
 
 def lines():
@@ -70,6 +88,8 @@ def test_vectors_without_counts_have_no_baseline(cli):
     [
         ("corpus.txt --score output", "the model has no output vectors"),
         ("corpus.txt --top 0", "--top must be at least 1"),
+        ("corpus.txt --protocol date", "give --sessions and --training"),
+        ("corpus.txt --decay 2", "decay must be"),
         ("short.txt", "no session has two different items"),
         ("missing.txt", "no such input"),
     ],

@@ -9,13 +9,17 @@ from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pyspark
 import pytest
 
+import sparkw2v
 from sparkw2v.storage.folder import ArrowFolder
 from sparkw2v.word2vec import model_folder
+from tests import shops
 from tests.helpers import SMALL_ROWS, assert_same_bits, fit_here
 
 # Python hides these outside pytest; Spark 3.5 raises many.
@@ -261,3 +265,23 @@ def test_one_clear_line(train, name, data, flags, complaint):
         assert complaint in outcome.err
     assert outcome.err.count("\n") == 1
     assert not Path("model").exists()
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "events"])
+def test_weights_are_read_as_from_a_table_in_memory(train, kind):
+    table, options = (
+        pd.DataFrame({"text": LINES, "w": np.arange(300) % 4 / 2}),
+        {"input_col": "text"},
+    )
+    if kind == "events":
+        table, options = shops.events(ROWS, users=40), {"half_life": 3e6}
+        table["w"] = table.index % 3
+    name = "table.parquet" if kind == "parquet" else "table.csv"
+    table.to_parquet(name) if kind == "parquet" else table.to_csv(name, index=False)
+    options |= {"weight_col": "w", "transitions": 20}
+    flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in options.items())
+    assert train(f"{name} {flags}").code == 0
+    model, _ = model_folder.load(ArrowFolder("model"))
+    expected = sparkw2v.train(table, vector_size=16, num_threads=1, **options)._embedding
+    assert_same_bits(model, expected)
+    shops.assert_same_score(model, expected)

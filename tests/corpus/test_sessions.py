@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sparkw2v.corpus.chunks import tokens_of
 from sparkw2v.corpus.readers import sessions as event_runs
 from sparkw2v.corpus.readers.lines import integer_lists, token_lists
 from sparkw2v.corpus.readers.sessions import microseconds, sessions_of_batches, tidy_events
@@ -30,7 +31,9 @@ def naive_sessions(events, gap):
 
 def sessions(gap=0, **columns):
     tidy = tidy_events(pa.record_batch(columns), False, False, False)
-    return [row for batch in sessions_of_batches([tidy], gap) for row in batch.to_pylist()]
+    return [
+        row for batch in sessions_of_batches([tidy], gap) for row in tokens_of(batch).to_pylist()
+    ]
 
 
 NAMES = st.sampled_from(["a", "B", "é", "", "\uffff", "😀", None])

@@ -5,6 +5,7 @@ corpus was split or on the backend.
 """
 
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -91,14 +92,16 @@ class _Counter:
     drawn_share: float = 0.0
 
     def users(self, chunk: EncodedChunk) -> Iterator[Entries]:
-        """Sums each bucket's weighted events, those weighted twice, and its items to predict."""
-        weights, buckets = self._weights(chunk), self._buckets(chunk)
-        ends = (chunk.known - 1).clip(0, ENDS) * -(-chunk.known // LONGEST_SESSION)
-        for place, values in enumerate((chunk.known, chunk.known * weights, ends)):
-            sums = np.bincount(buckets, values * weights)
-            yield Entries(
-                (used := np.flatnonzero(sums)) << 32 | place, sums[used].astype(np.float64)
-            )
+        """Sums each bucket's weighted events, those weighted twice, the weighted items that there
+        are to predict, and the most pairs that its rows can give."""
+        weights, buckets, known = self._weights(chunk), self._buckets(chunk), chunk.known
+        ends = (known - 1).clip(0, ENDS) * -(-known // LONGEST_SESSION)
+        pairs = known * (known - 1).clip(0, 2 * REACH)
+        for place, values in enumerate(
+            (known * weights, known * weights**2, ends * weights, pairs)
+        ):
+            sums = np.bincount(buckets, values).astype(np.float64)
+            yield Entries((used := np.flatnonzero(sums)) << 32 | place, sums[used])
 
     def pairs(self, chunk: EncodedChunk) -> Iterator[Entries]:
         return map(self.pairs_in, self._slices(chunk))
@@ -182,12 +185,14 @@ def count_transitions(
     """Makes two passes over a corpus that has each item `uses` times. `room` is any limit on the
     bytes of this process. Unless it `draws` sessions, no score can be learnt."""
     items, tokens = len(uses), int(uses.sum())
-    survey = Tally(_Counter(seed, uses_weights).users, tokens // 32, 3 * USER_BUCKETS)
-    scales, ends = _user_scales(*run([survey]))
+    survey = Tally(_Counter(seed, uses_weights).users, tokens // 32, 4 * USER_BUCKETS)
+    (sums,), by_user = run([survey]), np.zeros((4, USER_BUCKETS))
+    by_user[sums.keys & 3, sums.keys >> 32] = sums.values
+    scales, ends = _user_scales(*by_user[:3])
     cases = draws * min(max(_MOST_SCORES / items, _FEWEST_CASES), _CASES)
     busy = np.flatnonzero(uses > _COUNTED_USES).astype(np.int32)
     counter = _Counter(seed, uses_weights, scales, busy, uses[busy], cases / max(ends, 1))
-    reachable = 2 * REACH * np.minimum(uses, _COUNTED_USES)
+    reachable = math.ceil(by_user[3].sum() / tokens) * np.minimum(uses, _COUNTED_USES)
     most = _followers_that_fit(np.minimum(reachable, items), followers, room)
     tallies = [Tally(counter.items, 2 * tokens, 4 * items), Tally(counter.drawn, 0, 0)]
     if most:
@@ -207,11 +212,10 @@ def count_transitions(
     return Counts(transitions, most, sample, of_drawn, *shares)
 
 
-def _user_scales(sums: Entries) -> tuple[NDArray[np.float32], float]:
+def _user_scales(
+    events: NDArray[np.float64], squares: NDArray[np.float64], ends: NDArray[np.float64]
+) -> tuple[NDArray[np.float32], float]:
     """Returns each bucket's scale, and the items that there are to predict, by their weight."""
-    table = np.zeros((3, USER_BUCKETS))
-    table[sums.keys & 3, sums.keys >> 32] = sums.values
-    events, squares, ends = table
     cap = max(_USER_SHARE * events.sum(), _USER_EVENTS * squares.sum() / events.sum())
     scales = cap / np.maximum(events, cap)
     # With a half-life most rows weigh little, so the typical weight is the mean by weight.

@@ -48,8 +48,6 @@ class Boost(NamedTuple):
         values = np.asarray(amounts)
         if values.dtype.kind not in "iuf" or not (np.abs(values) <= _LARGEST_BOOST).all():
             raise InputError(f"boost must give each item a number within ±{_LARGEST_BOOST:,.0f}")
-        if len(rows) and rows.max() < 0:
-            raise InputError("no item of boost is in the vocabulary; are they of the same type?")
         return cls(rows[rows >= 0], values[rows >= 0].astype(np.float32))
 
 

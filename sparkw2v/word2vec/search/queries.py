@@ -74,7 +74,9 @@ def rows_of_same_kind(vocabulary: Vocabulary, words: Sequence[Any], role: str) -
     unknown."""
     kind, ours = (str, "strings") if vocabulary.is_text else (Integral, "integers")
     for word in (word for word in words if word is not None and not isinstance(word, kind)):
-        raise InputError(f"the {role} hold {word!r}, but the model's words are {ours}")
+        raise InputError(
+            f"the {role} hold{'s' * (role[-1] != 's')} {word!r}, but the model's words are {ours}"
+        )
     return vocabulary.rows_of(words)
 
 
@@ -199,7 +201,7 @@ class Queries(Lookup):
         """Returns the `count` likeliest items after a history, whose unknown items are skipped."""
         check_count(count)
         recommender = self._recommender = self._recommender or Recommender.of(self._model)
-        items = self._item_list(history, "history's items")
+        items = self._item_list(history, "history")
         banned = None if exclude is None else self._item_list(exclude, "exclusions")
         found = recommender.best(items, count, self._candidates(among), banned, overrides)
         return self._listed(*found)[0]
@@ -211,7 +213,8 @@ class Queries(Lookup):
         if not callable(getattr(boost, "items", None)):
             raise InputError(f"boost must map items to numbers, and is a {type(boost).__name__}")
         pairs = list(boost.items())
-        return Boost.of(self.rows_of([item for item, _ in pairs]), [added for _, added in pairs])
+        items = self._item_list([item for item, _ in pairs], "boosts")
+        return Boost.of(items.rows, [added for _, added in pairs])
 
     def _item_list(self, items: Iterable[Any], role: str) -> Bags:
         rows = self.rows_of(listed := as_word_list(items, role))

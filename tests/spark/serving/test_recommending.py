@@ -7,7 +7,7 @@ from sparkw2v import NextItemEvaluator, Vectors, Word2Vec, Word2VecModel
 from sparkw2v.errors import InputError
 from sparkw2v.spark.platform import broadcast
 from sparkw2v.word2vec.evaluation import ranking
-from sparkw2v.word2vec.search.recommender import Recommender
+from sparkw2v.word2vec.evaluation.cases import last_items
 from tests.helpers import SMALL, SMALL_ROWS, fit_here, token_table
 from tests.spark.serving.test_queries import assert_same_neighbours
 
@@ -33,9 +33,8 @@ def test_a_table_gets_what_vectors_recommend(spark, model):
     result = model.recommend(table, 4, candidates=among, excludeCol="seen")
     assert result.dtypes[2] == ("recommendations", "array<struct<word:string,similarity:double>>")
     found = result.collect()
-    assert [row.recommendations for row in found[-3:]] == [None] * 3
-    for history, seen, offered in found[:-3]:
-        assert_same_neighbours(offered, vectors.recommend(history, 4, among, seen))
+    for history, seen, offered in found:
+        assert_same_neighbours(offered, vectors.recommend(history or [], 4, among, seen))
 
 
 def test_integer_items_and_a_model_with_no_outputs(spark):
@@ -43,7 +42,7 @@ def test_integer_items_and_a_model_with_no_outputs(spark):
     table = token_table(spark, [[3, None, 2**40, 5], None], "bigint")
     found, nothing = Word2VecModel(trained).recommend(table, historyCol="tokens").collect()
     assert_same_neighbours(found.recommendations, Vectors(trained).recommend([3, 5]))
-    assert nothing.recommendations is None
+    assert_same_neighbours(nothing.recommendations, Vectors(trained).recommend([]))
 
 
 def test_approximate_neighbours_report_their_recall(model):
@@ -56,9 +55,8 @@ def test_approximate_neighbours_report_their_recall(model):
 
 def test_the_evaluator_scores_as_the_command_does(spark, model, tmp_path):
     held, trained = [*SMALL_ROWS[:300], ["w1", "unknown"], ["w1"], None], model._embedding
-    scored = Recommender.of(trained), trained.vocabulary, 7
-    rankers = {history: ranking.by_recommending(*scored, history) for history in (True, False)}
-    expected = ranking.next_item_scores(rankers, trained.vocabulary, [pa.array(held)], 7).rankings
+    rankers = {True: (own := ranking.by_model(trained)), False: own._replace(from_last=True)}
+    expected = ranking.rankings(rankers, [last_items(pa.array(held))], 7)
     NextItemEvaluator(k=7).save(str(tmp_path / "evaluator"))
     evaluator = NextItemEvaluator.load(str(tmp_path / "evaluator"))
     result = model.transform(token_table(spark, held))
