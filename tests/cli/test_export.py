@@ -16,7 +16,7 @@ from sparkw2v.word2vec import model_folder
 from sparkw2v.word2vec.exchange import mllib
 from sparkw2v.word2vec.exchange.reading import open_model
 from sparkw2v.word2vec.model import Embedding
-from sparkw2v.word2vec.search.recommender import repeat_bonus
+from sparkw2v.word2vec.recommending.recommender import blend_of
 from tests.helpers import SMALL_ROWS, assert_same_bits, fit_here
 
 
@@ -55,7 +55,7 @@ def test_a_mapped_file_serves(cli, model):
     assert cli("export model out --format mapped").code == 0
     served, history = Vectors.load("out", "mapped"), ["w0", "w1", "w2"]
     np.testing.assert_array_equal(served.matrix, model.vectors)
-    assert repeat_bonus(model) > 0
+    assert blend_of(model).seen > 0
     assert served.recommend(history, 200) == Vectors(model).recommend(history, 200)
 
 

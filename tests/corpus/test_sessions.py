@@ -142,7 +142,9 @@ def test_a_log_sorted_in_runs_gives_the_same_sessions(kind, events):
     tidy = pa.table(tidy_events(pa.record_batch(columns), False, False, False))
     with patch.multiple(event_runs, _RUN_EVENTS=16, _BLOCK_EVENTS=4):
         found = list(sessions_of_batches(tidy.to_batches(5), 3))
-    assert [row for batch in found for row in batch.to_pylist()] == sessions(3, **columns)
+    assert [row for batch in found for row in tokens_of(batch).to_pylist()] == sessions(
+        3, **columns
+    )
 
 
 @pytest.mark.smoke

@@ -42,6 +42,8 @@ def test_the_params_are_the_settings(spark):
         "outputCol",
         "frozenWords",
         "validationIndicatorCol",
+        "weightCol",
+        "userCol",
         "averageOver",
         "weighting",
     }
@@ -110,7 +112,8 @@ def test_the_input_is_read_once(spark, small):
 
 
 def test_parallel_fits_keep_apart_and_leave_nothing_behind(spark, small):
-    before = cached_rdds(spark)
+    before, root = cached_rdds(spark), Path(SparkFiles.getRootDirectory())
+    served = set(root.glob("sparkw2v-*"))  # an earlier test's model may still be mapped from there
     with ThreadPoolExecutor(2) as pool:
         models = list(pool.map(lambda seed: fit(small, seed=seed, numThreads=1), (1, 2)))
     for seed, model in enumerate(models, 1):
@@ -120,7 +123,7 @@ def test_parallel_fits_keep_apart_and_leave_nothing_behind(spark, small):
     with pytest.raises(DivergedError, match="lower stepSize"):
         fit(small, stepSize=50.0, numPartitions=1)
     assert cached_rdds(spark) <= before
-    assert not list(Path(SparkFiles.getRootDirectory()).glob("sparkw2v-*"))
+    assert set(root.glob("sparkw2v-*")) <= served
 
 
 def test_a_checkpoint_keeps_the_corpus_so_the_rows_may_come_in_another_order(
