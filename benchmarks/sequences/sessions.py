@@ -8,7 +8,7 @@ import argparse
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,16 @@ import sparkw2v
 from benchmarks.corpora import sessions as generated_sessions
 from benchmarks.data import describe_machine, print_header, print_row
 from benchmarks.fitting import fit
+from sparkw2v.base.naming import camel_case
 from sparkw2v.corpus.readers.files import read_locally
 from sparkw2v.corpus.readers.inputs import Inputs
 from sparkw2v.corpus.readers.sessions import Events
+from sparkw2v.local.comparison import baselines_of, customer_cases
+from sparkw2v.local.data import baseline_batches
 from sparkw2v.word2vec.evaluation import cases, ranking
-from sparkw2v.word2vec.evaluation.comparison import RECENT
+from sparkw2v.word2vec.evaluation.comparison import RECENT, Protocol
 from sparkw2v.word2vec.model import Embedding
+from sparkw2v.word2vec.recommending.recommender import NO_OVERRIDES
 
 TOP, DAYS = 10, 30
 UPDATE = {"maxIter": 4, "recount": True}
@@ -42,7 +46,13 @@ CHANGES: list[dict[str, Any]] = [
 DATES = ["2011-11-10", "2011-10-10", "2011-09-10"]
 VALIDATION_DATES = ["2011-08-10", "2011-06-10", "2011-04-10"]
 HORIZON = pd.Timedelta(days=30)
-_NO_VECTORS = {"max_iter": 0, "vector_size": 1}
+FOR_CUSTOMERS: dict[str, dict[str, Any]] = {
+    "recommend": {},
+    "16 partitions": {"num_partitions": 16},
+    "No transitions": {"transitions": 0},
+    "No vectors": {"max_iter": 0, "vector_size": 1},
+    "No half-life": {"half_life": None},
+}
 BOT_SHARE, BOT_SESSION, BOT_TARGETS = 0.05, 10, 20
 SETS = {
     "Diginetica": "diginetica/train.tsv.gz",
@@ -97,7 +107,7 @@ def with_bot(events: pd.DataFrame) -> pd.DataFrame:
 
 def quality(folder: Path, validation: bool, params: dict[str, Any]) -> None:
     """Hit rate and MRR under each set's own protocol."""
-    others = "Vectors alone", "16 partitions", "With a bot", "A tree alone"
+    others = "No transitions", "16 partitions", "With a bot", "A tree alone"
     print_header("Set", "Cases", "recommend", "Logs of counts", "Best-sellers", *others)
     roles: dict[str, Any] = {f"{role}_col": role for role in ("user", "session", "item", "order")}
     for name in SETS:
@@ -124,24 +134,31 @@ def retail_events(folder: Path) -> pd.DataFrame:
 
 
 def customers(folder: Path, validation: bool, params: dict[str, Any]) -> None:
-    """Precision for Online Retail's returning customers, over the thirty days after a date."""
-    events = retail_events(folder)
-    options: dict[str, Any] = {"order_col": "line", "half_life": RECENT}
-    options |= {f"{role}_col": role for role in ("user", "item", "time")}
-    others = "Vectors alone", "No half-life", "16 partitions", "No vectors"
-    print_header("Date", "Customers", "recommend", "Logs of counts", "Recent best-sellers", *others)
+    """Precision for Online Retail's returning customers, over the thirty days after a date. Each
+    model's is the mean of three seeds."""
+    events, protocol = retail_events(folder), Protocol.of("date", True, NO_OVERRIDES)
+    options: dict[str, Any] = {f"{role}_col": role for role in ("user", "item", "time")}
+    options |= {"order_col": "line", "half_life": RECENT}
+    print_header("Date", "Customers", "Logs of counts", "Recent best-sellers", *FOR_CUSTOMERS)
     for date in map(pd.Timestamp, VALIDATION_DATES if validation else DATES):
         earlier = events[events["time"] < date]
         later = events[(events["time"] >= date) & (events["time"] < date + HORIZON)]
-        changes: list[dict[str, Any]] = [{}, {"transitions": 0}, {"half_life": None}]
-        first, *tables = (
-            sparkw2v.evaluate_recommendations(
-                sparkw2v.train(earlier, **params | options | change), earlier, later, **options
-            )
-            for change in (*changes, {"num_partitions": 16}, _NO_VECTORS)
-        )
-        precisions = [*first["precision"], *(table["precision"]["model"] for table in tables)]
-        print_row(date.date(), first["cases"]["model"], *(f"{100 * p:.2f}" for p in precisions))
+        reading = {camel_case(name): value for name, value in options.items()}
+        old, new = (list(baseline_batches(each, reading)) for each in (earlier, later))
+        models = [[each] for each in baselines_of(old, fades=True).values()]
+        for change in FOR_CUSTOMERS.values():
+            fits = (sparkw2v.train(earlier, seed=n, **params | options | change) for n in (1, 2, 3))
+            models.append([each._embedding for each in fits])
+        asked = customer_cases(old, new, protocol)
+        precisions = (_mean_precision(each, asked, protocol) for each in models)
+        print_row(date.date(), f"{len(asked):,}", *(f"{100 * each:.2f}" for each in precisions))
+
+
+def _mean_precision(models: list[Embedding], asked: cases.Cases, protocol: Protocol) -> float:
+    rankers = {
+        str(at): ranking.by_model(each, protocol.overrides) for at, each in enumerate(models)
+    }
+    return fmean(each.precision for each in ranking.rankings(rankers, [asked], TOP).values())
 
 
 def speed(folder: Path, validation: bool, params: dict[str, Any]) -> None:

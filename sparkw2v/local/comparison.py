@@ -39,12 +39,17 @@ def compare(
     earlier, later = chain(firsts[0], earlier), chain(firsts[1], later)
     cases: Iterable[Cases] = map(protocol.cases, map(tokens_of, later))
     if protocol.is_by_date:
-        (users, old), (returning, new) = _by_user(earlier := list(earlier)), _by_user(later)
-        places = pc.index_in(returning, users)
-        cases = [protocol.cases(old.take(places.drop_null()), new.filter(places.is_valid()))]
+        cases = [customer_cases(earlier := list(earlier), later, protocol)]
     for baseline, counted in baselines_of(earlier, protocol.is_by_date).items():
         rankers[baseline] = ranking.by_model(counted, protocol.overrides)
     return ranking.rankings(rankers, cases, top, protocol.if_empty)
+
+
+def customer_cases(earlier: Batches, later: Batches, protocol: Protocol) -> Cases:
+    """Returns the cases of the users that both have."""
+    (users, old), (returning, new) = _by_user(earlier), _by_user(later)
+    places = pc.index_in(returning, users)
+    return protocol.cases(old.take(places.drop_null()), new.filter(places.is_valid()))
 
 
 def _has_users(sessions: pa.Array) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from sparkw2v import Vectors
+from tests import shops
 from tests.cluster.conftest import bare_environment, load, wait_for
 from tests.helpers import JOB, SMALL, SMALL_ROWS, assert_same_bits, fit_here, run, total
 
@@ -39,6 +40,21 @@ def test_shipping_an_environment_by_archives(submit, bundle, here):
     result = run(*submit, *shipping.split(), JOB, *FLAGS.split(), "--num-threads", 2)
     assert result.returncode == 0, result.stdout + result.stderr
     assert total(load("model"), "tokens") == SMALL.rows.size
+
+
+@pytest.mark.parametrize("encrypted", ["false", "true"])
+def test_transitions_are_counted_by_executors_that_have_no_scipy(submit, bundle, here, encrypted):
+    shops.events(shops.visits(200_000), users=50_000).to_csv("events.csv", index=False)
+    options = {"half_life": 3e6, "max_iter": 2, "num_partitions": 2}
+    flags = [
+        f"--{name.replace('_', '-')}={value}" for name, value in (shops.QUICK | options).items()
+    ]
+    shipping = "--py-files", bundle, f"--conf=spark.io.encryption.enabled={encrypted}"
+    result = run(*submit, *shipping, JOB, "events.csv", "--output", "model", *flags)
+    assert result.returncode == 0, result.stdout + result.stderr
+    expected = shops.train("events.csv", **options)._embedding
+    assert_same_bits(load("model"), expected)
+    shops.assert_same_score(load("model"), expected)
 
 
 def test_a_killed_driver_resumes_on_a_smaller_cluster(submit, bundle, here):

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkw2v.base.hashing import mix_bits, stream_seed
+from sparkw2v.base.machine import machine_bytes
 from sparkw2v.base.naming import named
 from sparkw2v.corpus.chunks import USER_BUCKETS, EncodedChunk, user_buckets
 from sparkw2v.corpus.row_weights import MOST_TIMES_TYPICAL
@@ -225,7 +226,7 @@ def _user_scales(
 
 
 def _followers_that_fit(possible: NDArray[np.int64], wanted: int, room: int | None) -> int:
-    limit, most = min(MOST_ENTRIES, (room or 2**62) // 2 // _BYTES_TO_COUNT), wanted
+    limit, most = min(MOST_ENTRIES, (room or machine_bytes()) // 2 // _BYTES_TO_COUNT), wanted
     while most > 1 and np.minimum(possible, most).sum() > limit:
         most = most * 3 // 4
     if most < wanted:

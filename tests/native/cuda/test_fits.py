@@ -4,9 +4,11 @@ import threading
 from unittest.mock import patch
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from benchmarks import corpora
+from sparkw2v.corpus.chunks import annotated
 from sparkw2v.errors import DivergedError, InputError
 from sparkw2v.word2vec.fit_inputs import FitInputs
 from sparkw2v.word2vec.settings import Settings
@@ -55,6 +57,13 @@ def test_the_model_may_lie_on_owners():
     assert recovery(PLANTED, model) > 0.95
     ours, theirs = (found.training["rounds"][-1] for found in (model, fit(**params)))
     assert ours["validationLoss"] == pytest.approx(theirs["validationLoss"], rel=0.03)
+
+
+def test_rows_have_weights():
+    weights = pa.array([0.01 if at % 4 else 4.0 for at in range(len(ROWS))])
+    model = fit(annotated(pa.array(ROWS), {"weight": weights}), **MODES["cbow-negatives"])
+    assert recovery(PLANTED, model) > 0.95
+    assert total(model, "tokens") == model.trained_params["maxIter"] * PLANTED.rows.size
 
 
 def test_a_given_tree_is_trained():

@@ -111,7 +111,7 @@ class ReplicatedPlan(Plan):
         best_round = self.model_bytes if settings.early_stopping_patience else 0
         task = self._touched_rows * (self.row_bytes + self.change_bytes)
         task += 4 * rows * (1 + self.threads) + self._busy_bytes
-        driver = host + rows * self.change_bytes + best_round
+        driver = host + rows * self.change_bytes + best_round + self._score_bytes
         return MemoryNeeds(driver, host, task + merge, self.model_bytes, merge, self.reducers)
 
     def _on_owners(self, merge: int) -> MemoryNeeds:
@@ -123,8 +123,14 @@ class ReplicatedPlan(Plan):
         task += touched * (self.row_bytes + self.fetch_bytes) + tables + merge + self._busy_bytes
         if self.device.is_gpu:  # which must be given every row
             task += self.model_bytes
-        driver = tables + (0 if self.stays_in_storage else self.stored_bytes)
+        driver = tables + (0 if self.stays_in_storage else self.stored_bytes + self._score_bytes)
         return MemoryNeeds(driver, 0, task, task + touched * self.row_bytes)
+
+    @property
+    def _score_bytes(self) -> int:
+        """Smoothing takes a copy of the vectors, and gives another. Transitions fit themselves."""
+        smooths = self.settings.learns_score and self.settings.transitions
+        return 2 * self.words * self.row_bytes if smooths else 0
 
     @property
     def _busy_bytes(self) -> int:
