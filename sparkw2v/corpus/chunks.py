@@ -88,7 +88,7 @@ def fields_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:
 
 def make_chunks(batches: Iterable[pa.Array]) -> Iterator[Chunk]:
     """Gathers lists of strings or integers, perhaps `annotated`, into chunks. Null tokens are
-    dropped, and so are rows that weigh nothing."""
+    dropped, and so are those of rows that weigh nothing."""
     builder, kind = _ChunkBuilder(), None
     for rows in filter(len, batches):
         if builder.size and rows.type != kind:  # files of one split may differ
@@ -134,12 +134,12 @@ class _ChunkBuilder:
     def _add_fields(self, rows: pa.Array) -> pa.Array:
         """Keeps what annotated rows have beside their tokens, and returns the tokens."""
         names = [field.name for field in rows.type if field.name in ROW_FIELDS]
-        if WEIGHT in names:
-            rows = rows.filter(pc.greater(rows.field(WEIGHT), 0))
         for name in names:
             values = _buckets_of(rows) if name == USER else rows.field(name)
             self._fields.setdefault(name, []).append(values)
-        return tokens_of(rows)
+        if WEIGHT not in names or not (is_void := np.asarray(rows.field(WEIGHT)) == 0).any():
+            return tokens_of(rows)
+        return tokens_of(rows).take(pa.array(np.arange(len(rows)), mask=is_void))
 
 
 def _buckets_of(rows: pa.Array) -> pa.Array:

@@ -34,7 +34,8 @@ class WordCounts:
 
     def check_not_empty(self) -> None:
         if not self.tokens:
-            raise InputError(f"the corpus is empty: read {self.rows:,} rows and no tokens")
+            which = " with a weight above 0" * self.is_weighted
+            raise InputError(f"the corpus is empty: read {self.rows:,} rows and no tokens{which}")
 
 
 class WordCounter:

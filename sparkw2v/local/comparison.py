@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from sparkw2v.backends.local import LocalBackend
 from sparkw2v.corpus.chunks import USER, tokens_of
 from sparkw2v.corpus.local import SpooledCorpus
+from sparkw2v.corpus.readers.sessions import END
+from sparkw2v.corpus.row_weights import LogTimes
 from sparkw2v.word2vec.evaluation import ranking
 from sparkw2v.word2vec.evaluation.cases import Cases
 from sparkw2v.word2vec.evaluation.comparison import Protocol, baselines
@@ -34,7 +36,7 @@ def compare(
     the events in memory."""
     earlier, later = iter(earlier), iter(later)
     firsts = [list(islice(batches, 1)) for batches in (earlier, later)]
-    protocol = Protocol.of(name, all(first and _has_users(*first) for first in firsts), given)
+    protocol = Protocol.of(name, all(first and _are_events(*first) for first in firsts), given)
     rankers = {"model": ranking.by_model(model, protocol.overrides)}
     earlier, later = chain(firsts[0], earlier), chain(firsts[1], later)
     cases: Iterable[Cases] = map(protocol.cases, map(tokens_of, later))
@@ -47,18 +49,19 @@ def compare(
 
 def customer_cases(earlier: Batches, later: Batches, protocol: Protocol) -> Cases:
     """Returns the cases of the users that both have."""
-    (users, old), (returning, new) = _by_user(earlier), _by_user(later)
+    both = [pa.concat_arrays(list(batches)) for batches in (earlier, later)]
+    protocol.check_order(*(LogTimes.of(sessions.field(END)) for sessions in both))
+    (users, old), (returning, new) = map(_by_user, both)
     places = pc.index_in(returning, users)
     return protocol.cases(old.take(places.drop_null()), new.filter(places.is_valid()))
 
 
-def _has_users(sessions: pa.Array) -> bool:
-    return isinstance(sessions, pa.StructArray) and USER in (each.name for each in sessions.type)
+def _are_events(sessions: pa.Array) -> bool:
+    return isinstance(sessions, pa.StructArray) and {USER, END} <= {f.name for f in sessions.type}
 
 
-def _by_user(batches: Batches) -> tuple[pa.Array, pa.Array]:
+def _by_user(sessions: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Joins each user's sessions, which come one after another. Returns the users and the items."""
-    sessions = pa.concat_arrays(list(batches))
     users, lists = sessions.field(USER).cast(pa.large_string()), tokens_of(sessions)
     runs = pc.run_end_encode(users)
     bounds = np.asarray(lists.offsets)[np.append(0, runs.run_ends)]

@@ -16,8 +16,8 @@ from sparkw2v.spark.corpus.readers import holds_tokens
 from sparkw2v.spark.platform.tasks import quote_column
 from sparkw2v.spark.serving.served import word_type_of
 
-USERS_NOTE = "sparkw2v.userCol"
-"""In the metadata of a column of sessions, this key names the column of their users."""
+USERS_NOTE, WEIGHTS_NOTE = "sparkw2v.userCol", "sparkw2v.weightCol"
+"""In the metadata of a column of sessions, these name the columns of their users and weights."""
 
 
 class ReadsTokens(Stage, HasInputCol):
@@ -94,7 +94,8 @@ def find_column(dataset: DataFrame, name: str) -> tuple[Column, DataType]:
         return sql.col(quote_column(name)), dataset.schema[name].dataType
     missing = InputError(f"the column {name!r} does not exist; the columns are {dataset.columns}")
     # Spark would log its own failure at length.
-    if not any(column.lower() in name.lower() for column in dataset.columns):
+    is_path, plain = "." in name or "`" in name, name.lower()
+    if not any(c in plain if is_path else c == plain for c in map(str.lower, dataset.columns)):
         raise missing
     try:
         (field,) = dataset.select(name).schema

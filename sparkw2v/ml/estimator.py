@@ -1,5 +1,6 @@
 """The word2vec Estimator of pyspark.ml, and what it shares with Doc2Vec's."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from sparkw2v.base.settings_schema import declarations
 from sparkw2v.corpus.chunks import USER, WEIGHT
 from sparkw2v.corpus.phrases.phrasing import Phrasing
 from sparkw2v.errors import InputError
-from sparkw2v.ml.columns import USERS_NOTE, check_batch, find_column
+from sparkw2v.ml.columns import USERS_NOTE, WEIGHTS_NOTE, check_batch, find_column
 from sparkw2v.ml.model import Word2VecModel
 from sparkw2v.ml.params import as_mllib_raises, keyword_constructor, setter
 from sparkw2v.ml.persistence import EstimatorStage, ShowsProgress
@@ -160,15 +161,20 @@ class EmbeddingEstimator(Word2VecParams, EstimatorStage[Trained], ShowsProgress)
                     f"the weightCol {name!r} is {kind.simpleString()}; cast it to double"
                 )
             columns.append(weights.cast("double").alias(WEIGHT))
+        elif not self.isSet("weightCol") and (name := self._noted_column(dataset, WEIGHTS_NOTE)):
+            warnings.warn(f"the sessions' weights are unused; set weightCol={name!r}", stacklevel=2)
         return columns
 
     def _user_column(self, dataset: DataFrame) -> list[Column]:
         """Selects any users: those of `userCol`, or else those that `Sessionizer` left."""
-        if not (name := self.getUserCol()):
-            fields = (field for field in dataset.schema if field.name == self.getInputCol())
-            noted = (field.metadata.get(USERS_NOTE) for field in fields)
-            name = next((each for each in noted if each in dataset.columns), None)
+        name = self.getUserCol() or self._noted_column(dataset, USERS_NOTE)
         return [find_column(dataset, name)[0].cast("string").alias(USER)] if name else []
+
+    def _noted_column(self, dataset: DataFrame, note: str) -> str | None:
+        """Names a column that `Sessionizer` made beside the input, if it is still there."""
+        fields = (field for field in dataset.schema if field.name == self.getInputCol())
+        noted = (field.metadata.get(note) for field in fields)
+        return next((name for name in noted if name in dataset.columns), None)
 
     def _settings_and_inputs(self, dataset: DataFrame) -> tuple[Settings, FitInputs]:
         """Turns the Params into what a fit takes. Those not set are the preset's to choose."""

@@ -344,7 +344,9 @@ class Word2VecModel(Word2VecParams, Model, BackedUp):
         names = [historyCol or self.getInputCol(), *([excludeCol] if excludeCol else [])]
         lists = [word_lists(dataset, name, self._embedding.vocabulary) for name in names]
         check_new_column(dataset, "recommendations", "rename it")
-        asked = num, self._filter(candidates), Overrides(repeats, decay, self._boost(boost))
+        if (among := self._filter(candidates)) and not len(among.rows):
+            raise InputError("there are no candidates, so nobody would be offered anything")
+        asked = num, among, Overrides(repeats, decay, self._boost(boost))
 
         def best_after(history: Column) -> Column:
             return recommendations(dataset.sparkSession, self._served, *asked, history, *lists[1:])

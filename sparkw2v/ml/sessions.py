@@ -20,7 +20,7 @@ from sparkw2v.corpus.readers.sessions import (
     with_sort_keys,
 )
 from sparkw2v.errors import InputError
-from sparkw2v.ml.columns import USERS_NOTE, check_spark_frame, find_column
+from sparkw2v.ml.columns import USERS_NOTE, WEIGHTS_NOTE, check_spark_frame, find_column
 from sparkw2v.ml.params import (
     Plain,
     as_mllib_raises,
@@ -136,6 +136,7 @@ class Sessionizer(ParamsOnlyStage, Transformer, HasOutputCol):
             warn_of_ties(first)
         sessions = sessions_of(events, gap, self.getTimeUnit(), half_life)
         noted = {USERS_NOTE: columns["user"]} if "user" in columns else {}
+        noted |= {WEIGHTS_NOTE: WEIGHT} if WEIGHT in sessions.columns else {}
         return sessions.withMetadata("items", noted).toDF(*names)
 
     def _columns(self, dataset: DataFrame) -> dict[str, str]:

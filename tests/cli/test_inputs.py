@@ -219,7 +219,7 @@ def test_events_give_the_model_of_their_sessions(train, save):
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
-        ("--user-col a --item-col b", "events need --user-col, --item-col and --time-col"),
+        ("--session-col a --item-col b", "--session-col needs --item-col, and --time-col or"),
         (f"{EVENTS} --input-col a", "--input-col is for rows of tokens"),
         (f"{EVENTS} --session-gap -1", "--session-gap must be a number at least 0"),
         (EVENTS, "plain text has no columns; drop --user-col"),

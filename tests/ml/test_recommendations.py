@@ -53,6 +53,8 @@ def test_a_sessions_weight_is_its_events_mean_faded_by_its_age(spark):
     table = spark.createDataFrame(log, ["user", "item", "time", "worth"])
     sessions = Sessionizer(halfLife=shops.DAY, weightCol="worth").transform(table)
     assert [row.weight for row in sessions.collect()] == [0.75, 2]
+    with pytest.warns(UserWarning, match="weights are unused; set weightCol='weight'"):
+        Word2Vec(**QUICK).explainPlan(sessions)
 
 
 def test_a_table_gets_what_vectors_recommend_from_transitions_in_pieces(spark, vectors):
@@ -90,6 +92,7 @@ def test_mistakes(spark, vectors):
         [(["a", "b"], None, -2.0)], "items array<string>, w int, x double"
     )
     model = Word2VecModel.fromVectors(Vectors(vectors._embedding)).setInputCol("items")
+    earlier, later = (spark.createDataFrame(each[:50]) for each in (EARLIER, LATER))
     for call, complaint in (
         (lambda: Word2Vec(weightCol="w", **QUICK).fit(table), "no weight; weightCol must hold"),
         (lambda: Word2Vec(weightCol="x", **QUICK).fit(table), "has the weight -2"),
@@ -97,6 +100,8 @@ def test_mistakes(spark, vectors):
         (lambda: Word2Vec(weightCol="weight", **QUICK).fit(table), "'weight' does not exist"),
         (lambda: Sessionizer(halfLife=0).transform(table), "halfLife must be"),
         (lambda: model.recommend(table, boost=table.select("x")), "needs two columns"),
+        (lambda: model.recommend(table, candidates=[]), "there are no candidates"),
+        (lambda: evaluate_recommendations(model, later, earlier), "do not end after the earlier"),
         (lambda: model.recommend(table, decay=2), "decay must be"),
         (lambda: evaluate_recommendations(model, table, ROWS), "takes a Spark DataFrame"),
     ):

@@ -15,7 +15,7 @@ from sparkw2v.corpus.readers.delimited.layout import USUAL_LAYOUT, WHITESPACE, L
 from sparkw2v.corpus.readers.lines import ids, integer_lists, token_lists, without_punctuation
 from sparkw2v.corpus.readers.sessions import Events, tidy_events
 from sparkw2v.corpus.readers.walks import Edges, WalkSettings, tidy_edges
-from sparkw2v.corpus.row_weights import checked_weights
+from sparkw2v.corpus.row_weights import checked_weights, warn_of_unused_weights
 from sparkw2v.errors import InputError
 from sparkw2v.storage.file_types import DECOMPRESSED_SUFFIXES
 
@@ -62,6 +62,8 @@ class Inputs:
 
     def for_baselines(self, half_life: float) -> "Inputs":
         """Has sessions weighed by their age alone, which tells the recent ones."""
+        if self.weight or (self.events and self.events.weight):
+            warn_of_unused_weights()
         events = self.events and replace(self.events, weight=None)
         return replace(self, tag=None, weight=None, events=events, default_half_life=half_life)
 

@@ -191,19 +191,15 @@ def _events_of(given: Mapping[str, Any]) -> Events | None:
     weighs_events = weight and not any(map(given.get, ("inputCol", "srcCol", "dstCol")))
     if weighs_events and given.get("preset") == "graphs":
         raise InputError(f"edges need both {named('srcCol')} and {named('dstCol')}")
-    if user is item is time is order is session is None and (unit or half_life or weighs_events):
-        user, item, time = USUAL_EVENTS.columns.values()
+    if session is None and any((user, item, time, order, unit, half_life, weighs_events)):
+        usual = USUAL_EVENTS
+        user, item, time = user or usual.user, item or usual.item, time or usual.time
     if user is item is time is order is session is None:
         if gap is not None:
             warnings.warn(
                 f"{named('sessionGap')} has no effect without {named('timeCol')}", stacklevel=1
             )
         return None
-    if session is None and len({user, item, time} - {None}) < 3:
-        raise InputError(
-            f"events need {named('userCol')}, {named('itemCol')} and {named('timeCol')}: three "
-            "columns"
-        )
     if item is None or time is order is None:
         raise InputError(
             f"{named('sessionCol')} needs {named('itemCol')}, and {named('timeCol')} or "

@@ -34,7 +34,7 @@ from sparkw2v.corpus.readers.lines import (
     numbers,
     trim_strings,
 )
-from sparkw2v.corpus.row_weights import Fading, checked_weights, time_bounds
+from sparkw2v.corpus.row_weights import Fading, LogTimes, checked_weights
 from sparkw2v.corpus.segments import Extent, Spool
 from sparkw2v.errors import InputError
 from sparkw2v.native.tables import hashes
@@ -65,6 +65,8 @@ TIE_SAMPLE = 20_000
 """This many of the first events tell whether ties are common."""
 OWNERS = ("user", "session")
 """Events of one session agree in those of these that they have."""
+END = "end"
+"""The field of an annotated session that has its last moment, in microseconds."""
 
 _SORT_KEYS = ("microseconds", "rank", "exactRank")
 _BATCH_SESSIONS = 10_000
@@ -241,7 +243,7 @@ def warn_of_ties(sample: pa.Table) -> None:
         warnings.warn(
             f"{share:.0%} of the first events share their time with another of the same session, "
             "so they are put in a random order; if a column has their true order, name it in "
-            "orderCol",
+            f"{named('orderCol')}",
             stacklevel=2,
         )
 
@@ -316,7 +318,7 @@ def session_weights(
 
 def sessions_of(events: pa.Table, gap: float, fading: Fading | None = None) -> Iterator[pa.Array]:
     """Yields batches of sessions, by owner and then by time, from the result of `tidy_events`.
-    They are `annotated` with any users and weights."""
+    They are `annotated` with any users, weights and ends."""
     if not len(events):
         return
     whole = pa.record_batch(list(map(_joined, events.columns)), events.column_names)
@@ -325,6 +327,8 @@ def sessions_of(events: pa.Table, gap: float, fading: Fading | None = None) -> I
     fields |= {
         role: whole[role].take(order[bounds[:-1]]) for role in among([USER], events.column_names)
     }
+    if "microseconds" in events.column_names:
+        fields[END] = whole["microseconds"].take(order[bounds[1:] - 1])
     sessions = annotated(pa.LargeListArray.from_arrays(bounds, whole["item"].take(order)), fields)
     for start in range(0, len(sessions), _BATCH_SESSIONS):
         yield sessions[start : start + _BATCH_SESSIONS]
@@ -366,29 +370,32 @@ def sessions_of_batches(
     batches: Iterable[pa.RecordBatch], gap: float, half_life: float | None = None
 ) -> Iterator[pa.Array]:
     """Yields what `sessions_of` would for all of these results of `tidy_events` together."""
-    runs, times = in_runs(batches, _RUN_EVENTS), list[int]()
+    runs, times = in_runs(batches, _RUN_EVENTS), list[LogTimes]()
 
-    def fading_after(run: pa.Table) -> Fading | None:
-        times.extend(time_bounds(run["microseconds"]) if half_life else ())
-        return Fading.of(half_life, times) if half_life else None
+    def note_times(run: pa.Table) -> None:
+        times.extend([LogTimes.of(run["microseconds"])] if half_life else ())
+
+    def fading() -> Fading | None:
+        return Fading.of(half_life, LogTimes.joined(times)) if half_life else None
 
     if (run := next(runs, None)) is None:
         return
     if "rank" not in run.column_names:
         warn_of_ties(run[:TIE_SAMPLE])
     if len(run) < _RUN_EVENTS:  # so it is the only one
-        yield from sessions_of(run, gap, fading_after(run))
+        note_times(run)
+        yield from sessions_of(run, gap, fading())
         return
     schema, owner = run.schema, among(OWNERS, run.column_names)[0]
     with closing(Spool()) as spool:
         blocks: list[_Block] = []
         while run is not None:
             blocks += _spooled(run, owner, spool)
-            fading = fading_after(run)
+            note_times(run)
             del run  # before the next is read
             run = next(runs, None)
         for events in _ranges(blocks, schema, owner, spool):
-            yield from sessions_of(events, gap, fading)
+            yield from sessions_of(events, gap, fading())
 
 
 def in_runs(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:

@@ -10,10 +10,12 @@ from pyspark.sql import functions as sql
 
 from sparkw2v.base.naming import named
 from sparkw2v.corpus.chunks import USER, WEIGHT
+from sparkw2v.corpus.row_weights import warn_of_unused_weights
 from sparkw2v.errors import InputError
 from sparkw2v.ml.columns import check_batch, find_column, word_lists
 from sparkw2v.ml.sessions import Sessionizer
 from sparkw2v.spark.backend import backend_of
+from sparkw2v.spark.corpus.converting import times_of
 from sparkw2v.spark.corpus.readers import holds_tokens
 from sparkw2v.spark.corpus.rows import RowsCorpus
 from sparkw2v.spark.platform.failures import plain_errors
@@ -46,6 +48,8 @@ def compare(
         check_batch(table)
     for unknown in sorted(options.keys() - {"inputCol", "weightCol", *_OF_EVENTS}):
         raise InputError(f"{named(unknown)} is for files, and not for a Spark DataFrame")
+    if "weightCol" in options:
+        warn_of_unused_weights()
     params = {param: options[option] for option, param in _OF_EVENTS.items() if option in options}
     column = options.get("inputCol") or (None if params else _column_of_lists(earlier))
 
@@ -61,6 +65,10 @@ def compare(
     is_timed = not column and "time" in Sessionizer(**params)._columns(earlier)
     training = sessions(earlier, halfLife=params.get("halfLife", RECENT) if is_timed else None)
     protocol = Protocol.of(name, is_timed and USER in training.columns, given)
+    if protocol.is_by_date:
+        name, unit = params.get("timeCol", "time"), params.get("timeUnit", "s")
+        times = (each.select(find_column(each, name)[0].alias("time")) for each in (earlier, later))
+        protocol.check_order(*(times_of(each, unit) for each in times))
     with plain_errors(), closing(RowsCorpus(training)) as corpus:
         counted = baselines(backend_of(earlier.sparkSession), corpus, protocol.is_by_date)
     models = {"model": model} | {name: ServedModel(each) for name, each in counted.items()}

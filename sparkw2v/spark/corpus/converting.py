@@ -28,7 +28,7 @@ from sparkw2v.corpus.chunks import WEIGHT
 from sparkw2v.corpus.readers import sessions
 from sparkw2v.corpus.readers.mistakes import NEEDED_ROLES, Skipped, may_be_blank
 from sparkw2v.corpus.readers.sessions import OWNERS, TIE_SAMPLE, among
-from sparkw2v.corpus.row_weights import Fading, time_bounds
+from sparkw2v.corpus.row_weights import Fading, LogTimes
 from sparkw2v.errors import InputError
 from sparkw2v.spark.platform.cluster import (
     cached_if_allowed,
@@ -116,7 +116,7 @@ def sessions_of(
     fields = {role: kinds[role] for role in owners} | ends | {"items": ArrayType(kinds["item"])}
     for role in among(NEEDED_ROLES, events.columns):
         events = events.where(sql.col(role).isNotNull())
-    fading = Fading.of(half_life, _last_times(events, unit)) if half_life else None
+    fading = Fading.of(half_life, times_of(events, unit)) if half_life else None
     if fading or WEIGHT in kinds:
         fields[WEIGHT] = DoubleType()
     if not all(_sorts_plainly(kinds[role]) for role in owners):
@@ -136,17 +136,17 @@ def sessions_of(
     return map_in_arrow(dealt.sortWithinPartitions("part"), task, schema)
 
 
-def _last_times(events: DataFrame, unit: str) -> list[int]:
+def times_of(events: DataFrame, unit: str) -> LogTimes:
+    """Reads the column `time`, or the `microseconds` of tidy events."""
     times = events.select(*among(("time", "microseconds"), events.columns))
     with plain_errors():
-        found = map_in_arrow(times, partial(_last_times_task, unit), "time bigint")
-        return list(collect_arrow(found)["time"].to_pylist())
+        days = collect_arrow(map_in_arrow(times, partial(_times_task, unit), "last long, n long"))
+    return LogTimes.joined([LogTimes(*map(np.asarray, days.columns))])
 
 
-def _last_times_task(unit: str, batches: Batches) -> Batches:
+def _times_task(unit: str, batches: Batches) -> Batches:
     moments = (sessions.with_sort_keys(batch, unit)["microseconds"] for batch in batches)
-    lasts = pa.array([last for each in moments for last in time_bounds(each)], pa.int64())
-    yield pa.record_batch({"time": pa.array(time_bounds(lasts), pa.int64())})
+    yield pa.record_batch(list(LogTimes.joined(map(LogTimes.of, moments))), names=["last", "n"])
 
 
 def _sorts_plainly(kind: DataType) -> bool:

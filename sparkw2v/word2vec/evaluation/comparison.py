@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sparkw2v.base.naming import named
 from sparkw2v.corpus.chunks import EncodedChunk
 from sparkw2v.corpus.local import Corpus
+from sparkw2v.corpus.row_weights import LogTimes
 from sparkw2v.corpus.tallies import Entries, Tally
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.errors import InputError
@@ -61,10 +62,18 @@ class Protocol:
     @property
     def if_empty(self) -> str:
         return {
-            "date": "no user of the earlier events has a new item among the later ones; are they "
-            "in that order, with the same ids?",
+            "date": "no user of the earlier events has a new item among the later ones; do they "
+            "have the same ids?",
             "prefixes": "no later session has two items, so there is nothing to predict",
         }.get(self.name, NO_SESSIONS)
+
+    def check_order(self, earlier: LogTimes, later: LogTimes) -> None:
+        """Refuses tables that were swapped, whose scores would flatter the model."""
+        if self.is_by_date and later.newest() <= earlier.newest():
+            raise InputError(
+                "the later events do not end after the earlier ones; give first those that the "
+                "model was trained on"
+            )
 
     def cases(self, *lists: pa.Array) -> cases.Cases:
         """Takes sessions, or by date each customer's earlier items and their later ones."""

@@ -118,7 +118,7 @@ class Transitions:
         total = np.float32(after) * np.log1p(self.after) + np.float32(before) * np.log1p(
             self.before
         )
-        return replace(self, strength=total)
+        return replace(self, strength=np.asarray(total, np.float32))
 
     def filter(self, kept: NDArray[np.bool_]) -> "Transitions":
         """Keeps some of the entries."""

@@ -127,6 +127,7 @@ def test_every_prefix_is_a_case(model):
         (([["a", "b"]], [["a"]]), {}, "nothing to predict"),
         ((EARLIER, LATER), {"protocol": "leave-one-out"}, "protocol must be one of"),
         ((EARLIER, LATER), {"user": "u"}, "there is no input option 'user'"),
+        ((LATER, EARLIER), {}, "the later events do not end after the earlier ones"),
         ((EARLIER, LATER), {"count": 0}, "count must be"),
         ((EARLIER, LATER[:0]), {}, "nothing to predict"),
     ],

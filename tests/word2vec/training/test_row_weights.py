@@ -12,7 +12,7 @@ from sparkw2v.errors import InputError
 from sparkw2v.local.data import baseline_batches
 from sparkw2v.word2vec.training.row_weights import resample_rows
 from tests.helpers import total
-from tests.shops import DAY, QUICK, train, visits
+from tests.shops import DAY, QUICK, events, train, visits
 
 ROWS = visits(1500)
 COLUMNS = {"input_col": "items", "weight_col": "w"}
@@ -78,6 +78,36 @@ def test_a_sessions_weight_halves_from_the_last_event_that_is_not_in_the_future(
     log = pd.DataFrame({"user": range(4), "item": "a", "time": times})
     (sessions,) = baseline_batches(log, {})
     assert sessions.field("weight").to_pylist() == [0.25, 0.5, 1, 1]
+
+
+def test_one_mistyped_year_does_not_age_the_rest():
+    log = events(ROWS)
+    stray = pd.DataFrame(
+        {"user": ["zz"], "item": ["s0-0"], "time": [log["time"].max() + 365 * DAY]}
+    )
+    plain, mistyped = (
+        [
+            weight
+            for batch in baseline_batches(each, {})
+            for weight in batch.field("weight").tolist()
+        ]
+        for each in (log, pd.concat([log, stray]))
+    )
+    assert mistyped == [*plain, 1]
+
+
+def test_a_half_life_in_days_and_weights_of_nothing_are_named():
+    with pytest.raises(InputError, match=r"half_life is in seconds.* for 14 days, give 1209600"):
+        train(events(ROWS), half_life=14)
+    with pytest.raises(InputError, match="read 1,500 rows and no tokens with a weight above 0"):
+        weighted(ROWS, 0)
+    assert len(train(events(ROWS), half_life=1800, max_iter=1)) == 600
+
+
+def test_only_the_columns_with_other_names_need_naming():
+    log = events(ROWS[:200])
+    renamed = log.rename(columns={"item": "sku"}).assign(line=0)
+    assert train(renamed, item_col="sku", order_col="line").words == train(log).words
 
 
 @pytest.mark.parametrize(
