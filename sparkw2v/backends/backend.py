@@ -106,7 +106,8 @@ class Backend(Word2VecBackend, Generic[AnyCorpus]):
         watcher: "Callable[[Topics], object] | None" = None,
         phrases: PhraseSettings | Phrasing | None = None,
     ) -> "Topics":
-        """Fits topics, after joining any `phrases`. `watcher` gets the model after each sweep."""
+        """Fits topics, after joining any `phrases`. `watcher` gets the model after each sweep,
+        wherever the first sampler runs."""
         from sparkw2v.topics.fit import fit as fit_topics
 
         with self._working_on(corpus):
@@ -201,7 +202,7 @@ class Backend(Word2VecBackend, Generic[AnyCorpus]):
         """Says at once what a fit of word2vec would lack, such as a GPU, and holds it meanwhile."""
 
     def _check_takes_topics(self) -> None:
-        """Refuses topics at once where they cannot be fitted."""
+        """Says at once what a fit of topics would lack."""
 
     @abstractmethod
     def _write_chunks(

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
 from functools import cached_property, partial
-from itertools import chain
 from queue import SimpleQueue
 from tempfile import gettempdir, mkdtemp
 from typing import TYPE_CHECKING, Any
@@ -15,31 +14,27 @@ import pyarrow as pa
 
 from sparkw2v.backends.backend import Backend
 from sparkw2v.base.machine import PROCESS_BYTES, MemoryUse, machine_bytes, usable_cores
+from sparkw2v.base.naming import in_callers_style
 from sparkw2v.corpus.chunks import EncodedChunk
 from sparkw2v.corpus.encoded_folder import EncodedCorpus, as_record
 from sparkw2v.corpus.local import LocalCorpus, SpooledCorpus
 from sparkw2v.corpus.phrases.learning import PhraseCorpus, encoded_has_no_phrases, find_phrases
 from sparkw2v.corpus.readers.files import local_splits, read_locally
 from sparkw2v.corpus.readers.inputs import Inputs
-from sparkw2v.corpus.segments import SAMPLES, SegmentSpool
+from sparkw2v.corpus.segments import SAMPLES, SegmentPart, SegmentSpool
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.native.matrices import zeros
 from sparkw2v.native.threads import StopFlag, in_threads, map_in_threads, results_of, stoppable_pool
 from sparkw2v.native.training import ModelInPlace, Replica
 from sparkw2v.network.mailbox import Mailbox
+from sparkw2v.network.peers import PeerJob, PeerRunner, Receive, Value, WorkerContext
 from sparkw2v.storage.folder import ArrowFolder, Folder, new_folder_in
 from sparkw2v.storage.location import Location, resolve
 from sparkw2v.storage.parts import PART_BYTES, ArrayBlocks, BlockMatrix, Matrix, as_parquet
 from sparkw2v.word2vec.settings import Settings
 from sparkw2v.word2vec.training.backend import Executors, Replicas
 from sparkw2v.word2vec.training.devices import DEVICES, StatsListener
-from sparkw2v.word2vec.training.peers import (
-    PeerJob,
-    Peers,
-    Receive,
-    Value,
-    WorkerContext,
-)
+from sparkw2v.word2vec.training.peers import Peers
 from sparkw2v.word2vec.training.plan import Plan, Round
 from sparkw2v.word2vec.training.preparation import Fit
 from sparkw2v.word2vec.training.replicated.plan import ReplicatedPlan
@@ -56,7 +51,7 @@ from sparkw2v.word2vec.training.replicated.round import (
 from sparkw2v.word2vec.training.sharded.plan import ShardedPlan
 
 if TYPE_CHECKING:
-    from sparkw2v.topics.plan import Samplers, TopicPlan, TopicSetup
+    from sparkw2v.topics.plan import TopicBackend, TopicPlan
 
 
 class LocalBackend(Backend[LocalCorpus]):
@@ -138,19 +133,24 @@ class LocalBackend(Backend[LocalCorpus]):
     def shards(self, fit: Fit[ShardedPlan]) -> AbstractContextManager[Peers]:
         return closing(LocalPeers(self, fit))
 
-    def topic_slots(self) -> int:
-        return self.cores
+    def topic_workers(self) -> tuple[int, int]:
+        return 1, self.cores
 
-    def topic_bytes(self, partition_bytes: int, partitions: int) -> tuple[int, str]:
-        return partition_bytes * partitions, "on this machine"
+    def for_topics(self, corpus: LocalCorpus, plan: "TopicPlan") -> "TopicBackend":
+        return self
 
-    def samplers(self, corpus: LocalCorpus, plan: "TopicPlan", setup: "TopicSetup") -> "Samplers":
-        from sparkw2v.backends.local_topics import LocalSamplers  # only topics load SciPy
+    def topic_memory(self, plan: "TopicPlan") -> list[MemoryUse]:
+        needed = plan.driver_bytes + plan.samplers * plan.sampler_bytes
+        return [MemoryUse("on this machine", needed, machine_bytes(), "use a larger machine")]
 
-        shuffled = self.map_chunks(
-            corpus, setup.vocabulary, lambda chunk: list(setup.partitioner.batches(chunk))
-        )
-        return LocalSamplers(chain.from_iterable(shuffled), plan, setup, self.cores)
+    def topic_folder(self, plan: "TopicPlan") -> tuple[Folder | None, bool]:
+        return None, False
+
+    def samplers(
+        self, corpus: LocalCorpus, vocabulary: Vocabulary, plan: "TopicPlan"
+    ) -> AbstractContextManager[PeerRunner]:
+        shuffled = _spooled(self, corpus, vocabulary, plan.partitioner.parts)
+        return closing(ThreadPeers(shuffled, plan.samplers))
 
     def map_chunks(
         self, corpus: LocalCorpus, vocabulary: Vocabulary, function: Callable[[EncodedChunk], Value]
@@ -180,15 +180,23 @@ class LocalBackend(Backend[LocalCorpus]):
             output.write(f"{name}/{number:09d}.parquet", file)
 
 
+def _spooled(
+    backend: LocalBackend,
+    corpus: LocalCorpus,
+    vocabulary: Vocabulary,
+    cut: Callable[[EncodedChunk], Iterator[SegmentPart]],
+) -> SegmentSpool:
+    """Shuffles a corpus into a temporary file."""
+    spool = SegmentSpool()
+    in_threads(lambda encode: spool.add(cut(encode())), corpus.encoders(vocabulary), backend.cores)
+    return spool
+
+
 class LocalWorkers:
     """Threads that read the shuffled corpus from a temporary file."""
 
     def __init__(self, backend: LocalBackend, fit: Fit[Any]) -> None:
-        encoders, partitioner = fit.corpus.encoders(fit.vocabulary), fit.plan.partitioner
-        self.shuffled = SegmentSpool()
-        in_threads(
-            lambda encode: self.shuffled.add(partitioner.parts(encode())), encoders, backend.cores
-        )
+        self.shuffled = _spooled(backend, fit.corpus, fit.vocabulary, fit.plan.partitioner.parts)
         fit.corpus.close()
         self.samples = {segment.step: segment for segment in self.shuffled.segments(0, SAMPLES)}
 
@@ -249,18 +257,18 @@ class LocalReplicas(OnDriversWeights):
         return MergeResult(changes, summary.stats)
 
 
-class LocalPeers(LocalWorkers):
-    """`Peers` that are threads, and call each other in memory."""
+class ThreadPeers:
+    """A `PeerRunner` whose peers are threads, and call each other in memory."""
 
-    def __init__(self, backend: LocalBackend, fit: Fit[Any]) -> None:
-        super().__init__(backend, fit)
-        self.count, self._cancelled = backend.concurrent_tasks(fit.plan), StopFlag()
+    def __init__(self, shuffled: SegmentSpool, count: int) -> None:
+        self.shuffled, self.count, self._cancelled = shuffled, count, StopFlag()
         self._mailboxes: list[Mailbox] = []
 
     def run(self, job: PeerJob, receive: Receive) -> None:
         mailboxes = self._mailboxes = [Mailbox() for _ in range(self.count)]
         attempt = uuid.uuid4().hex[:12]
 
+        @in_callers_style
         def run(number: int) -> None:
             calls = [mailbox.answer for mailbox in mailboxes]
             place = number, calls, mailboxes[number], attempt
@@ -281,6 +289,17 @@ class LocalPeers(LocalWorkers):
 
     def share(self, value: Value) -> Callable[[], Value]:
         return lambda: value
+
+    def close(self) -> None:
+        self.shuffled.close()
+
+
+class LocalPeers(LocalWorkers, ThreadPeers):
+    """The `Peers` of word2vec in this process."""
+
+    def __init__(self, backend: LocalBackend, fit: Fit[Any]) -> None:
+        LocalWorkers.__init__(self, backend, fit)
+        ThreadPeers.__init__(self, self.shuffled, backend.concurrent_tasks(fit.plan))
 
     def share_matrix(self, matrix: Matrix) -> BlockMatrix:
         if isinstance(matrix, BlockMatrix):

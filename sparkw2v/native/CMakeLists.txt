@@ -25,6 +25,7 @@ target_sources(sparkw2v PRIVATE src/text/packing.c src/text/split.c)
 target_sources(sparkw2v PRIVATE src/walks.c)
 set_property(SOURCE src/walks.c PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 target_sources(sparkw2v PRIVATE src/topics/rows.c src/topics/sampler.c src/topics/seating.c)
+target_sources(sparkw2v PRIVATE src/topics/records.c)
 set_target_properties(sparkw2v PROPERTIES PREFIX lib SUFFIX .so)
 target_link_libraries(sparkw2v PRIVATE m)
 
@@ -38,6 +39,9 @@ endforeach()
 string(SHA256 digest ${abi_digests})
 string(SUBSTRING ${digest} 0 7 digest)
 set_property(SOURCE src/cpu.c PROPERTY COMPILE_DEFINITIONS W2V_ABI_VERSION=0x${digest})
+
+# Pairs of counts are quicker to change one by one than as short vectors.
+set_property(SOURCE src/topics/sweep.c PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 function(add_instruction_set isa)
   add_library(${isa} OBJECT src/changes.c src/merge.c src/shard.c src/train.c)

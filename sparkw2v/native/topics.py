@@ -1,16 +1,15 @@
-"""Binds the Gibbs sampler for topics."""
+"""Binds a topic model's counts and priors, and inference from them."""
 
 import ctypes as c
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from sparkw2v.native.library import address, check, constant, function, structs
-from sparkw2v.native.threads import stop_address
 
 MAX_LEVELS = constant("W2V_MAX_LEVELS")
 OPENER, UNSEATED = constant("W2V_OPENER"), constant("W2V_UNSEATED")
@@ -88,70 +87,16 @@ class Documents:
 
     tokens: NDArray[np.int32]
     bounds: NDArray[np.int64]
-    demand: NDArray[np.int64]
-    """How many tokens each term stands for."""
 
     @classmethod
     def of(cls, tokens: NDArray[np.int32], lengths: NDArray[np.int64], terms: Terms) -> "Documents":
         counts = np.bincount(tokens, minlength=terms.starts[1])
         if len(counts) > terms.starts[1] or lengths.sum() != len(tokens) or (lengths < 0).any():
             raise ValueError("the tokens do not fit the vocabulary, or the lengths of documents")
-        return cls(tokens, np.concatenate([[0], np.cumsum(lengths)]), terms.sum_by_term(counts))
+        return cls(tokens, np.concatenate([[0], np.cumsum(lengths)]))
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
-
-
-class SweepOptions(NamedTuple):
-    """The options of one sweep, which samples the topic of every token once."""
-
-    stream: int
-    active: int
-    """Words from this row on are left out."""
-    score_every: int = 1
-    scatter: bool = False
-    """Give unseated tokens a topic at random."""
-    gather_seating: bool = False
-    """Gather what the documents' prior is resampled from."""
-
-
-class SweptState(NamedTuple):
-    """The counts and labels after a sweep, and the statistics that it gathered."""
-
-    counts: Counts
-    labels: NDArray[np.uint16]
-    documents: Totals
-    fresh: int
-    likelihood: float
-    scored: int
-
-
-def sweep(
-    terms: Terms,
-    counts: Counts,
-    priors: Priors,
-    documents: Documents,
-    labels: NDArray[np.uint16],
-    how: SweepOptions,
-) -> SweptState:
-    """Samples every token's topic once, and changes none of its arguments.
-
-    `counts` must include what `labels` say.
-    """
-    totals, labels, shape = counts.totals.copy(), labels.copy(), counts.cells.shape
-    model = _model_struct(terms, Counts(counts.cells, totals), priors)
-    room = int(np.minimum(np.diff(counts.cells.indptr) + documents.demand, shape[1]).sum())
-    starts = np.empty(len(terms) + 1, np.int64)
-    topics, values = np.empty(room, np.int32), np.empty(room, np.int64)
-    sizes = np.empty((len(documents) if how.gather_seating else 0, 2), np.int64)
-    args = structs.w2v_sweep(how.stream, how.active, max(how.score_every, 1), how.scatter)
-    args.labels = address(labels, np.uint16, documents.tokens.shape)
-    args.documents = sizes.ctypes.data if how.gather_seating else None
-    after = structs.w2v_cells(starts.ctypes.data, topics.ctypes.data, values.ctypes.data)
-    check(function("w2v_sweep_topics")(model, _documents_struct(documents, terms), args, after))
-    cells = csr_array((values[: starts[-1]], topics[: starts[-1]], starts), shape)
-    swept = Counts(cells, totals)
-    return SweptState(swept, labels, sizes, args.fresh, args.likelihood, args.scored)
 
 
 def infer(
@@ -164,10 +109,15 @@ def infer(
 ) -> NDArray[np.float64]:
     """Returns each document's mixture of topics under fixed counts."""
     mixtures = np.zeros((len(documents), counts.cells.shape[1]))
+    text = structs.w2v_documents(
+        address(documents.tokens, np.int32, (documents.bounds[-1],)),
+        address(documents.bounds, np.int64, (len(documents) + 1,)),
+        len(documents),
+    )
     check(
         function("w2v_infer_topics")(
-            _model_struct(terms, counts, priors),
-            _documents_struct(documents, terms),
+            model_struct(terms, cells_struct(counts.cells), counts.totals, priors),
+            text,
             max(sweeps, 1),
             address(streams, np.uint64, (len(documents),)),
             mixtures.ctypes.data,
@@ -178,16 +128,14 @@ def infer(
 
 def single_chances(discount: float, dishes: Totals) -> NDArray[np.float64]:
     """Returns, for each dish, the chance that a given customer sits alone."""
-    chances, singles = np.empty(len(dishes)), _singles(discount)
-    prior = structs.w2v_prior(discount, 0, singles.ctypes.data)
+    chances, prior = np.empty(len(dishes)), prior_struct(Prior(discount, 0))
     function("w2v_single_chances")(prior, _legal(dishes), len(dishes), chances.ctypes.data)
     return chances
 
 
 def count_fresh(discount: float, dishes: Totals, stream: int) -> int:
     """Draws the dishes' seatings, and returns the power of (1 - discount) in their likelihood."""
-    singles = _singles(discount)
-    prior = structs.w2v_prior(discount, 0, singles.ctypes.data)
+    prior = prior_struct(Prior(discount, 0))
     return int(function("w2v_count_fresh")(prior, _legal(dishes), len(dishes), stream))
 
 
@@ -204,37 +152,48 @@ def _singles(discount: float) -> NDArray[np.float32]:
     return singles
 
 
-def _model_struct(terms: Terms, counts: Counts, priors: Priors) -> c.Structure:
-    cells, rows, levels = counts.cells, len(terms), len(terms.levels)
-    starts = cells.indptr.astype(np.int64, copy=False)
-    topics = cells.indices.astype(np.int32, copy=False)
-    every = [priors.documents, priors.shared or priors.documents, *priors.words]
-    tables = [_singles(prior.discount) for prior in every]
-    documents, shared, *words = (
-        structs.w2v_prior(*prior, table.ctypes.data)
-        for prior, table in zip(every, tables, strict=True)
-    )
-    struct: c.Structure = structs.w2v_topic_model(
-        *(cells.shape[1], levels, rows),
-        address(terms.parents, np.int32, (rows,)),
-        address(terms.siblings, np.int32, (rows,)),
-        structs.w2v_cells(
-            address(starts, np.int64, (rows + 1,)),
-            address(topics, np.int32, (cells.nnz,)),
-            address(cells.data, np.int64, (cells.nnz,)),
-        ),
-        address(counts.totals, np.int64, (len(words) + 1, cells.shape[1], 2)),
-        *(priors.shared is not None, terms.shared, documents, shared, tuple(words)),
-    )
-    struct.arrays = starts, topics, tables  # they must live as long as it does
+def prior_struct(prior: Prior) -> c.Structure:
+    """Describes a prior to the kernel. Like the two below, it keeps alive what it points to."""
+    singles = _singles(prior.discount)
+    struct: c.Structure = structs.w2v_prior(*prior, singles.ctypes.data)
+    struct.kept = singles
     return struct
 
 
-def _documents_struct(documents: Documents, terms: Terms) -> Any:
-    return structs.w2v_documents(
-        address(documents.tokens, np.int32, (documents.bounds[-1],)),
-        address(documents.bounds, np.int64, (len(documents) + 1,)),
-        len(documents),
-        address(documents.demand, np.int64, (len(terms),)),
-        stop_address(),
+def cells_struct(cells: csr_array) -> c.Structure:
+    """Describes cells to the kernel."""
+    return arrays_struct(
+        cells.indptr.astype(np.int64, copy=False),
+        cells.indices.astype(np.int32, copy=False),
+        cells.data,
     )
+
+
+def arrays_struct(
+    starts: NDArray[np.int64], topics: NDArray[np.int32], counts: NDArray[np.int64]
+) -> c.Structure:
+    """Describes the three arrays of some cells to the kernel."""
+    struct: c.Structure = structs.w2v_cells(
+        address(starts, np.int64, (len(starts),)),
+        address(topics, np.int32, (starts[-1],)),
+        address(counts, np.int64, (starts[-1],)),
+    )
+    struct.kept = starts, topics, counts
+    return struct
+
+
+def model_struct(terms: Terms, cells: c.Structure, totals: Totals, priors: Priors) -> c.Structure:
+    """Describes a model to the kernel, which may change its cells and totals."""
+    rows, topics = len(terms), totals.shape[1]
+    every = priors.documents, priors.shared or priors.documents, *priors.words
+    documents, shared, *words = map(prior_struct, every)
+    struct: c.Structure = structs.w2v_topic_model(
+        *(topics, len(terms.levels), rows),
+        address(terms.parents, np.int32, (rows,)),
+        address(terms.siblings, np.int32, (rows,)),
+        cells,
+        address(totals, np.int64, (len(words) + 1, topics, 2)),
+        *(priors.shared is not None, terms.shared, documents, shared, tuple(words)),
+    )
+    struct.kept = cells, documents, shared, words
+    return struct

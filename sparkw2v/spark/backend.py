@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkw2v.backends.backend import Backend
 from sparkw2v.backends.local import LocalBackend
-from sparkw2v.base.machine import PROCESS_BYTES, MemoryUse
+from sparkw2v.base.machine import MemoryUse
 from sparkw2v.base.naming import named
 from sparkw2v.corpus.chunks import EncodedChunk
 from sparkw2v.corpus.encoded_folder import EncodedCorpus
@@ -23,6 +23,7 @@ from sparkw2v.corpus.phrases.settings import PhraseSettings
 from sparkw2v.corpus.readers.inputs import Inputs
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.errors import InputError, PlacementError
+from sparkw2v.network.peers import PeerRunner, Value
 from sparkw2v.spark.corpus.bad_files import find_undecodable
 from sparkw2v.spark.corpus.phrases import find_phrases
 from sparkw2v.spark.corpus.readers import lines_of, read_with_spark
@@ -40,6 +41,7 @@ from sparkw2v.spark.serving.stored import writer_in_tasks
 from sparkw2v.spark.training.memory import Memory
 from sparkw2v.spark.training.peers import spark_peers
 from sparkw2v.spark.training.replicas import spark_replicas
+from sparkw2v.spark.training.topics import chunk_results, spark_samplers
 from sparkw2v.storage.folder import Folder
 from sparkw2v.storage.location import Location
 from sparkw2v.storage.parts import PartWriter
@@ -47,18 +49,19 @@ from sparkw2v.word2vec.settings import Settings
 from sparkw2v.word2vec.training.backend import Executors, Replicas
 from sparkw2v.word2vec.training.devices import DEVICES
 from sparkw2v.word2vec.training.memory import fits
-from sparkw2v.word2vec.training.peers import Peers, Value
+from sparkw2v.word2vec.training.peers import Peers
 from sparkw2v.word2vec.training.plan import Plan
 from sparkw2v.word2vec.training.preparation import Fit
 from sparkw2v.word2vec.training.replicated.plan import ReplicatedPlan
 from sparkw2v.word2vec.training.sharded.plan import ShardedPlan
 
 if TYPE_CHECKING:
-    from sparkw2v.topics.plan import Samplers, TopicPlan, TopicSetup
+    from sparkw2v.topics.plan import TopicBackend, TopicPlan
 
 
 _BRIEF_WORK = 8e10  # two million tokens at the default params, and about two seconds of one core
 _BRIEF_MODEL_BYTES = 32 << 20
+_BRIEF_DRAWS = 50_000_000  # of tokens' topics, which take about as long
 
 # A fit asks for more executors if each core has about a minute's work. It waits an eighth of that.
 _TOKENS_TO_GROW, _PATIENCE, _MOST_PATIENCE = 100_000_000, 8.0, 30.0
@@ -215,24 +218,35 @@ class SparkBackend(Backend[SparkCorpus]):
         shards = fit.plan.partitions
         return spark_peers(fit, "shard", range(shards, shards + 1))
 
-    def topic_slots(self) -> int:
-        return cluster.task_slots(self._spark)
+    def topic_workers(self) -> tuple[int, int]:
+        slots = cluster.executor_slots(self._spark)
+        return max(cluster.task_slots(self._spark) // slots, 1), slots
 
-    def topic_bytes(self, partition_bytes: int, partitions: int) -> tuple[int, str]:
-        tasks = min(partitions, self.topic_slots()) if cluster.is_local(self._spark) else 0
-        return tasks * (partition_bytes + PROCESS_BYTES), "on the driver"
+    def topic_memory(self, plan: "TopicPlan") -> list[MemoryUse]:
+        return self._memory.of_samplers(plan.driver_bytes, plan.samplers, plan.sampler_bytes)
 
-    def samplers(self, corpus: SparkCorpus, plan: "TopicPlan", setup: "TopicSetup") -> "Samplers":
-        from sparkw2v.spark.training.topics import spark_samplers  # only topics load SciPy
+    def topic_folder(self, plan: "TopicPlan") -> tuple[Folder | None, bool]:
+        folder = sharing.scratch_folder(self._spark, None)
+        return folder, cluster.has_executors(self._spark)
 
-        return spark_samplers(corpus, plan, setup)
+    def samplers(
+        self, corpus: SparkCorpus, vocabulary: Vocabulary, plan: "TopicPlan"
+    ) -> AbstractContextManager[PeerRunner]:
+        return spark_samplers(corpus, vocabulary, plan)
+
+    def for_topics(self, corpus: SparkCorpus, plan: "TopicPlan") -> "TopicBackend":
+        settings = plan.settings
+        is_brief = plan.tokens * settings.max_iter <= _BRIEF_DRAWS and self._is_held_here(corpus)
+        if is_brief and not (settings.num_partitions or settings.checkpoint_dir):
+            return LocalBackend(1)
+        return self
 
     def map_chunks(
         self, corpus: SparkCorpus, vocabulary: Vocabulary, function: Callable[[EncodedChunk], Value]
     ) -> Iterator[Value]:
-        from sparkw2v.spark.training.topics import chunk_results
-
-        return iter(chunk_results(corpus, vocabulary, lambda chunk: [function(chunk)]).collect())
+        if self._is_held_here(corpus):
+            return LocalBackend(1).map_chunks(cast(RowsCorpus, corpus), vocabulary, function)
+        return chunk_results(corpus, vocabulary, function)
 
     def _read(self, inputs: Inputs) -> DataFrame:
         self._inputs.append(inputs)
@@ -296,10 +310,7 @@ class ConnectBackend(SparkBackend):
         return super()._prepare_for(settings)
 
     def _check_takes_topics(self) -> None:
-        raise InputError(
-            "fitting topics keeps state in RDDs, which Spark Connect lacks; fit in a classic "
-            "session or with `sparkw2v topics`, and load the model here"
-        )
+        require_cache(self._spark)
 
 
 def backend_of(spark: SparkSession) -> SparkBackend:

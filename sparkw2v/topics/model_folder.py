@@ -143,10 +143,15 @@ def read_model(folder: Folder, manifest: dict[str, Any]) -> Topics:
         Vocabulary(require_distinct(words["word"].combine_chunks()), words["count"].to_numpy()),
         terms,
         read_counts(folder, manifest["counts"], terms, settings.k),
-        _priors(manifest["priors"], len(levels)),
+        read_priors(manifest["priors"], len(levels)),
         settings.to_params(),
-        dict(parse(manifest["training"], _Training, "training")),
+        read_training(manifest),
     )
+
+
+def read_training(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Reads and checks the record of a fit."""
+    return dict(parse(manifest["training"], _Training, "training"))
 
 
 def read_counts(folder: Folder, stored: dict[str, Any], terms: Terms, topics: int) -> Counts:
@@ -187,7 +192,9 @@ def _terms(levels: list[int], parents: Any, shared: bool) -> Terms:
     return link_terms(levels[0], links, shared)
 
 
-def _priors(stored: Any, levels: int) -> Priors:
+def read_priors(stored: Any, levels: int) -> Priors:
+    """Reads and checks the priors of a manifest."""
+
     def prior(pair: Any) -> Prior:
         discount, strength = parse(pair, list[float], "a prior")
         if not (

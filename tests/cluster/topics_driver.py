@@ -6,31 +6,36 @@ spark-submit topics_driver.py FOLDER PARAMS_JSON
 import json
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
-from faults import fail, kill_own_executor
+from faults import around_gang_tasks, fail, kill_own_executor
 from pyspark.sql import SparkSession
 
 from sparkw2v import PitmanYorTopics
-from sparkw2v.base.hashing import stream_seed
-from sparkw2v.spark.training import topics
+from sparkw2v.topics.sampler import Sampler
 
 FOLDER, PARAMS = Path(sys.argv[1]), json.loads(sys.argv[2])
 
 
-def faulty_task(request, records):
-    """Each fault strikes once, after sampling: one before the lineage is first cut, one after."""
-    swept = topics._apply_task(lambda state: state.sweep(request.value()), records)
-    for sweep, fault in ((4, fail), (14, kill_own_executor)):
-        struck = FOLDER / fault.__name__
-        here = request.value().how.stream == stream_seed(1, sweep) and swept[0][0].partition == 1
-        if here and not struck.exists():
-            struck.touch()
-            fault()
-    return swept
+def with_faults():
+    """Each fault strikes once, in the sampler that has partition 1, when it has made a sweep."""
+
+    def faulty(sampler, number):
+        figures = sweep(sampler, number)
+        for when, fault in ((4, fail), (14, kill_own_executor)):
+            struck = FOLDER / fault.__name__
+            if number == when and 1 in sampler.partitions and not struck.exists():
+                struck.touch()
+                fault()
+        return figures
+
+    sweep = Sampler.sweep
+    return patch.object(Sampler, "sweep", faulty)
 
 
 if __name__ == "__main__":
-    topics._sweep_task = faulty_task
     rows = [(row,) for row in json.loads((FOLDER / "rows.json").read_text())]
     table = SparkSession.builder.getOrCreate().createDataFrame(rows, "tokens array<string>")
-    PitmanYorTopics(inputCol="tokens", **PARAMS).fit(table).save(str(FOLDER / "model"))
+    with around_gang_tasks(with_faults):
+        model = PitmanYorTopics(inputCol="tokens", **PARAMS).fit(table)
+    model.save(str(FOLDER / "model"))

@@ -11,7 +11,6 @@ from sparkw2v import PitmanYorTopics, PitmanYorTopicsModel
 from sparkw2v.errors import InputError
 from sparkw2v.spark.backend import SparkBackend
 from sparkw2v.spark.corpus.rows import RowsCorpus
-from sparkw2v.spark.training import topics as on_spark
 from sparkw2v.storage.folder import ArrowFolder
 from sparkw2v.topics import model_folder as topic_folder
 from sparkw2v.topics.settings import DECLARED, TopicSettings
@@ -94,39 +93,38 @@ def test_names_are_those_of_mllib(spark):
         assert ours.getOrDefault(name) == theirs.getOrDefault(name)
 
 
-@pytest.mark.connect
-def test_spark_connect_cannot_fit(spark):
-    with pytest.raises(InputError, match="Spark Connect"):
-        PitmanYorTopics(inputCol="tokens").fit(token_table(spark, ROWS))
+@pytest.mark.smoke
+@pytest.mark.any_spark
+@pytest.mark.parametrize("slots", [(1, 2), (2, 1)], ids=["threads", "tasks"])
+def test_a_gang_gives_the_bits_of_a_fit_without_spark(spark, monkeypatch, slots):
+    monkeypatch.setattr(SparkBackend, "topic_workers", lambda _: slots)
+    params = PARAMS | {"numPartitions": 3}
+    model = PitmanYorTopics(inputCol="tokens", **params).fit(token_table(spark, ROWS))
+    assert_same_topics(model._topics, fit_topics(**params))
 
 
-def test_a_checkpoint_passes_between_the_engines(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(on_spark, "_MOST_TO_COLLECT", 1)  # so that executors add up the changes
-    params = {"checkpointDir": str(tmp_path), "numPartitions": 4}
+@pytest.mark.any_spark
+def test_a_brief_fit_starts_no_gang(spark, monkeypatch):
+    monkeypatch.delattr(SparkBackend, "samplers")
+    params = PARAMS | {"numPartitions": None}
+    model = PitmanYorTopics(inputCol="tokens", **params).fit(token_table(spark, ROWS))
+    assert_same_topics(model._topics, fit_topics(**params))
+
+
+@pytest.mark.any_spark
+def test_a_checkpoint_passes_between_the_engines_and_outlasts_a_task(spark, tmp_path):
+    def fail_once(model):
+        with seen.open("a") as file:
+            print(sweep := len(model.training["sweeps"]), file=file)
+        if sweep == 11 and len(seen.read_text().split()) == 3:
+            raise RuntimeError("a task fails")
+
+    seen = tmp_path / "seen"
+    params = {"checkpointDir": str(tmp_path / "saves"), "checkpointInterval": 2, "numPartitions": 4}
     fit_topics(**params, maxIter=8)
-    fit_watched(spark, None, **params, maxIter=10)
+    assert_same_topics(fit_watched(spark, fail_once, **params), fit_topics(numPartitions=4))
+    assert seen.read_text().split() == ["9", "10", "11", "11", "12"]
     assert_same_topics(fit_topics(**params, maxIter=16), fit_topics(numPartitions=4, maxIter=16))
-
-
-@pytest.mark.parametrize("sweeps", [22, pytest.param(1200, marks=pytest.mark.full)])
-def test_lineage_is_bounded_and_lost_shards_come_back(spark, monkeypatch, sweeps):
-    made, sizes, make, before = [], [], on_spark.SparkSamplers, cached_rdds(spark)
-    monkeypatch.setattr(
-        on_spark, "SparkSamplers", lambda *given: made.append(make(*given)) or made[0]
-    )
-
-    def watch(model):
-        (samplers,) = made
-        newest, cached = samplers._cached[-1], len(cached_rdds(spark) - before)
-        sizes.append((newest.toDebugString().count(b"RDD["), len(samplers._sent), cached))
-        if len(sizes) in (3, 14):  # as if its executors had gone
-            newest._jrdd.unpersist(True)
-
-    assert_same_topics(
-        fit_watched(spark, watch, maxIter=sweeps), fit_topics(**PARAMS | {"maxIter": sweeps})
-    )
-    assert (np.max(sizes[20:], axis=0) <= np.max(sizes[:20], axis=0)).all()
-    assert sizes[19] == sizes[9] < sizes[18]
 
 
 @pytest.mark.any_spark

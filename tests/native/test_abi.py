@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sparkw2v.native import library, sharding, tables, topics
+from sparkw2v.native import library, sharding, sweeps, tables, topics
 from tests.helpers import run
 
 NATIVE = Path(__file__).parents[2] / "sparkw2v" / "native"
@@ -28,6 +28,10 @@ CONSTANTS = {
     "W2V_UNSEATED": topics.UNSEATED,
     "W2V_EXACT_CUSTOMERS": topics.EXACT_CUSTOMERS,
     "W2V_SADDLE_STEPS": topics._SADDLE_STEPS,
+    "W2V_RECORD_UNIT": sweeps._UNIT,
+    "W2V_GROUP_BYTES": sweeps._GROUP_BYTES,
+    "W2V_GROUP_DISHES": sweeps._GROUP_DISHES,
+    "W2V_MOST_ABREAST": sweeps.MOST_ABREAST,
 }
 
 pytestmark = pytest.mark.skipif(not (NATIVE / "src").is_dir(), reason="needs the C sources")
@@ -61,7 +65,7 @@ def layout_claims(struct):
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_ctypes_lays_out_every_struct_as_c_does():
     structs = list(vars(library.structs).values())
-    assert {library.structs.w2v_text, library.structs.w2v_sweep} < set(structs)
+    assert {library.structs.w2v_text, library.structs.w2v_turn} < set(structs)
     claims = [claim for struct in structs for claim in layout_claims(struct)]
     claims += [f"{name} == {value}" for name, value in CONSTANTS.items()]
     source = f"#include <stddef.h>\n{INCLUDES}"

@@ -1,6 +1,7 @@
 """A fit that a release left half-done goes on from there, to the result of its unbroken run."""
 
 import pytest
+from scipy.sparse import coo_array
 
 from sparkw2v import Word2Vec
 from tests.promises import reading
@@ -13,7 +14,23 @@ def assert_resumed(model, then):
     # A round that was trained again would not take the same time to seven digits.
     kept = reading.read_rounds(model)[: len(then["seconds"])]
     assert_holds([each["seconds"] for each in kept], then["seconds"])
-    assert_holds(reading.read_fit(model), then["fit"], reading.ACROSS_CPUS)
+    if "cells" in (now := reading.read_fit(model)):
+        assert_topics_resumed(now, then["fit"], len(kept))
+    else:
+        assert_holds(now, then["fit"], reading.ACROSS_CPUS)
+
+
+def assert_topics_resumed(now, then, kept):
+    """The sweeps that were left draw other random numbers than they did, from the same chain."""
+    assert_holds(now["rounds"][:kept], then["rounds"][:kept])
+    for sweep, earlier in zip(now["rounds"], then["rounds"], strict=True):
+        assert sweep["tokens"] == earlier["tokens"]
+        assert sweep["logLikelihood"] == pytest.approx(earlier["logLikelihood"], rel=0.02)
+    found, wanted = (
+        coo_array((cells["customers"], (cells["term"], cells["topic"]))).toarray()
+        for cells in (now["cells"], then["cells"])
+    )
+    assert abs(found - wanted).sum() < 0.05 * wanted.sum()
 
 
 @pytest.mark.parametrize("name", [name for name, fit in CHECKPOINTS.items() if "command" in fit])

@@ -24,12 +24,23 @@ def planted(documents, seed):
 ROWS, HELD_OUT = planted(400, 1), planted(100, 2)
 
 
-def fit_topics(rows=ROWS, lists=None, watcher=None, threads=2, memory=2**32, **params):
+class Machines(LocalBackend):
+    """Samplers that are threads, but pass blocks to each other as those on a cluster do."""
+
+    def __init__(self, machines, cores):
+        super().__init__(cores)
+        self._machines = machines
+
+    def topic_workers(self):
+        return self._machines, self.cores
+
+
+def fit_topics(rows=ROWS, lists=None, watcher=None, threads=2, machines=1, memory=2**32, **params):
     settings = TopicSettings.from_params({"k": K, "maxIter": 12, "minCount": 1, **params})
     splits = [[pa.array(rows[at : at + 150])] for at in range(0, len(rows), 150)]
     corpus = SpooledCorpus(splits, threads)
-    with patch("sparkw2v.topics.fit.machine_bytes", lambda: memory):
-        return LocalBackend(threads).train_topics(settings, corpus, lists, watcher=watcher)
+    with patch("sparkw2v.backends.local.machine_bytes", lambda: memory):
+        return Machines(machines, threads).train_topics(settings, corpus, lists, watcher=watcher)
 
 
 def encoded(model, rows):

@@ -29,9 +29,13 @@ def perplexity(model):
     return math.exp(-likelihood / tokens)
 
 
+def likelihoods_of(model):
+    return [sweep["logLikelihood"] for sweep in model.training["sweeps"]]
+
+
 def test_planted_topics_are_recovered(model):
     assert sorted(planted_topics(model), key=min) == [{topic} for topic in range(K)]
-    likelihoods = [sweep["logLikelihood"] for sweep in model.training["sweeps"]]
+    likelihoods = likelihoods_of(model)
     assert likelihoods[-1] > likelihoods[1] + 0.5
     assert model.counts.samples == 10 and model.sizes.sum() == pytest.approx(16_000, abs=K)
 
@@ -71,7 +75,7 @@ def test_word_chances_are_those_that_the_kernel_samples_from(shared):
 
 def test_best_documents_are_quoted_with_their_stop_words():
     rows = [[], *(["the", *row] for row in ROWS)]
-    model = fit_topics(rows, WordLists(["the"]), maxIter=60, numPartitions=3)
+    model = fit_topics(rows, WordLists(["the"]), maxIter=60, numPartitions=3, seed=2)
     assert "the" not in model.vocabulary.words.to_pylist()
     for (topic,), examples in zip(planted_topics(model), model.training["examples"], strict=True):
         assert len(examples) == 3
@@ -80,21 +84,25 @@ def test_best_documents_are_quoted_with_their_stop_words():
             assert (example["row"] - 1) % K == topic and example["share"] > 0.9
 
 
-def test_counts_are_legal_after_every_merge_and_only_changes_travel():
+def test_counts_are_legal_after_every_sweep():
     def check(model):
         assert is_legal(model.terms, model.counts)
         counts = customers_of(model.counts.cells).sum(1)[: len(model.vocabulary)]
         np.testing.assert_array_equal(counts, model.vocabulary.counts)
 
-    model = fit_topics(ROWS[:60], BY_PLANTED_TOPIC, check, numPartitions=12, maxIter=25)
-    last = model.training["sweeps"][-1]
-    assert len(model.priors.words) == 2 and 0 < last["changedCells"] < last["cells"]
+    model = fit_topics(ROWS[:60], BY_PLANTED_TOPIC, check, machines=3, numPartitions=12, samples=1)
+    assert len(model.priors.words) == 2
+    assert model.training["sweeps"][-1]["cells"] == model.counts.cells.nnz
 
 
-def test_threads_change_nothing_and_the_seed_does():
-    model = fit_topics(numPartitions=3)
-    assert_same_topics(model, fit_topics(numPartitions=3, threads=1))
-    assert model.priors != fit_topics(numPartitions=3, seed=2).priors
+@pytest.mark.parametrize("lists", [None, BY_PLANTED_TOPIC])
+def test_threads_and_machines_change_nothing_and_the_seed_does(lists):
+    model = fit_topics(lists=lists, numPartitions=5)
+    for machines, threads in ((1, 1), (2, 2), (5, 1)):
+        other = fit_topics(lists=lists, numPartitions=5, machines=machines, threads=threads)
+        assert_same_topics(model, other)
+        assert likelihoods_of(model) == likelihoods_of(other)
+    assert model.priors != fit_topics(lists=lists, numPartitions=5, seed=2).priors
 
 
 def test_priors_move_every_ten_sweeps_and_a_zero_discount_stays():

@@ -1,15 +1,17 @@
 import json
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from sparkw2v.errors import InputError
+from sparkw2v.native.topics import OPENER
 from sparkw2v.storage.folder import ArrowFolder
 from sparkw2v.topics import model_folder as topic_folder
 from sparkw2v.topics.words import WordLists
 from sparkw2v.word2vec import model_folder
-from tests.topics.helpers import ROWS, assert_same_topics, fit_topics
+from tests.topics.helpers import ROWS, K, assert_same_topics, fit_topics
 
 LISTS = WordLists(backoff={"t0w0": "t0w1", "t1w0": "other"})
 
@@ -78,7 +80,7 @@ def test_a_resumed_fit_gives_the_same_bits(tmp_path, stop):
     params, sweeps = {"lists": LISTS, "numPartitions": 3, "maxIter": 24}, []
     saving = {"checkpointDir": str(tmp_path), "checkpointInterval": stop}
     with pytest.raises(KeyboardInterrupt):
-        fit_topics(watcher=interrupt, **params, **saving)
+        fit_topics(watcher=interrupt, machines=2, **params, **saving)
     assert_same_topics(fit_topics(watcher=sweeps.append, **params, **saving), fit_topics(**params))
     assert len(sweeps) == 24 - stop
 
@@ -95,3 +97,22 @@ def test_a_finished_fit_can_go_on_but_not_change(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             fit_topics(**params, **saving)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda labels: labels[1:], "a label for each token"),
+        (lambda labels: labels % OPENER, "no table"),
+        (lambda labels: labels | OPENER, "do not fit together"),
+        (lambda labels: labels & OPENER | (labels % OPENER + 1) % K, "do not fit together"),
+    ],
+)
+def test_labels_that_would_mislead_the_kernel_are_refused(tmp_path, change, message):
+    fit_topics(checkpointDir=str(tmp_path), numPartitions=2)
+    (file,) = tmp_path.glob("sweep-*/labels_1/*")
+    columns = pq.read_table(file).to_pydict()
+    columns["labels"] = [change(np.frombuffer(columns["labels"][0], "<u2")).tobytes()]
+    pq.write_table(pa.table(columns), file)
+    with pytest.raises(InputError, match=message):
+        fit_topics(checkpointDir=str(tmp_path), numPartitions=2, maxIter=13)

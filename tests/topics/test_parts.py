@@ -4,8 +4,9 @@ from scipy.sparse import csr_array
 
 from sparkw2v.errors import InputError
 from sparkw2v.native.topics import Prior, count_fresh
+from sparkw2v.topics.blocks import deal_terms
 from sparkw2v.topics.model import customers_of, merge_counts, tables_of, with_totals
-from sparkw2v.topics.partition import Seating, resample_prior
+from sparkw2v.topics.priors import Seating, resample_prior
 from sparkw2v.topics.words import backoff_links, check_backoff, link_terms
 
 
@@ -62,3 +63,12 @@ def test_cycles_and_long_chains_are_named():
     check_backoff({str(n): str(n + 1) for n in range(7)})
     with pytest.raises(InputError, match="more than 8 levels"):
         check_backoff({str(n): str(n + 1) for n in range(8)})
+
+
+def test_blocks_have_whole_families_and_about_as_many_tokens():
+    counts = 100_000 // np.arange(20, 3020)
+    terms = link_terms(3000, [np.arange(3000, dtype=np.int32) % 1100], True)
+    blocks = deal_terms(terms, terms.sum_by_term(counts), 50, 7)
+    assert sorted(np.concatenate([block.rows for block in blocks])) == list(range(len(terms)))
+    sizes = [counts[block.words].sum() for block in blocks]
+    assert max(sizes) < 1.01 * min(sizes)

@@ -9,9 +9,9 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from sparkw2v.network.peers import cancel_until_done
 from sparkw2v.spark.platform import cluster, compat
 from sparkw2v.spark.platform.jobs import ClassicJobs, was_cancelled
-from sparkw2v.word2vec.training.peers import cancel_until_done
 
 log = logging.getLogger(__name__)
 

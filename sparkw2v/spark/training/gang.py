@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 from sparkw2v.base.encryption import Cipher
 from sparkw2v.errors import PeerError, PlacementError, Sparkw2vError
 from sparkw2v.network.meeting import DoorRules
+from sparkw2v.network.peers import PeerJob, Receive
 from sparkw2v.spark.platform import cluster
 from sparkw2v.spark.platform.allocation import release_idle_executors
 from sparkw2v.spark.platform.failures import clean_up, raised_by_worker
@@ -20,8 +21,7 @@ from sparkw2v.spark.platform.jobs import WAIT_SETTING, tagged_jobs
 from sparkw2v.spark.platform.sharing import new_secret
 from sparkw2v.spark.platform.tasks import Batches, map_numbers
 from sparkw2v.spark.training.gang_stage import GangStage
-from sparkw2v.spark.training.gang_task import GangTask, Venue, offer_venue
-from sparkw2v.word2vec.training.peers import PeerJob, Receive
+from sparkw2v.spark.training.gang_task import GangNeeds, GangTask, Venue, offer_venue
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +33,12 @@ class Gang:
     """Decides how many tasks each attempt asks for, and when to give up."""
 
     def __init__(
-        self, parts: DataFrame, role: str, peers: range, cipher: Cipher | None, is_encrypted: bool
+        self, parts: DataFrame, needs: GangNeeds, cipher: Cipher | None, is_encrypted: bool
     ) -> None:
         """`parts` are the corpus, which `is_encrypted` with the `cipher` for the tasks' disks, or
-        not. Any number of `peers` can do the job, and the log calls each by its `role`."""
-        self._parts, self._role, self._least, self._most = parts, role, peers[0], peers[-1]
+        not."""
+        self._parts, self._needs, self._role = parts, needs, needs.role
+        self._least, self._most = needs.peers[0], needs.peers[-1]
         self._spark, self._encryption = parts.sparkSession, (cipher, is_encrypted)
         self._jobs = tagged_jobs(self._spark)
 
@@ -47,7 +48,7 @@ class Gang:
         try:
             self._attempt_until_done(job, receive)
         finally:
-            self._release_resized_executors(job)
+            self._release_resized_executors()
 
     def cancel(self) -> None:
         self._jobs.cancel()
@@ -77,7 +78,7 @@ class Gang:
             elif stage.turnout:
                 if (setbacks := setbacks + 1) == _ATTEMPTS:
                     raise self._shortage_error(stage.turnout[1])
-                self._give_way(job)
+                self._give_way()
                 rules, had_too_few = wanted, True
             elif stage.more_tasks:
                 log.info("more task slots are free; starting again after round %d", saved)
@@ -86,9 +87,7 @@ class Gang:
                 return
 
     def _rules(self, job: PeerJob) -> DoorRules:
-        """Asks for a task for every slot whose core a peer is to use."""
-        slots, each = cluster.executor_slots(self._spark), job.plan.per_executor
-        tasks = -(-self._most * slots // each) if each else self._most
+        tasks, each = self._needs.tasks, self._needs.per_executor
         if not job.folder:  # one of them must land on the host that is to keep the door
             tasks = max(tasks, cluster.running_slots(self._spark))
         return DoorRules(tasks, self._least, self._most, each or tasks, self._jobs.patience)
@@ -99,7 +98,7 @@ class Gang:
             cluster.setting(self._spark, "driver.host", ""),
         )
         route = job.folder or self._find_venue(driver), new_secret(self._spark), driver
-        return GangTask(job, name, rules, *route, *self._encryption, follows_a_loss)
+        return GangTask(job, self._needs, name, rules, *route, *self._encryption, follows_a_loss)
 
     def _find_venue(self, driver_host: str) -> Venue:
         def offer(_: int) -> Batches:
@@ -108,14 +107,14 @@ class Gang:
         (found,) = map_numbers(self._spark, 1, offer, "host string, port bigint", 1).collect()
         return Venue(*found)
 
-    def _give_way(self, job: PeerJob) -> None:
+    def _give_way(self) -> None:
         """Lets go for a while, in case another fit holds the other half of the cluster."""
         log.warning("waiting for room for %d %s(s)", self._least, self._role)
-        self._release_resized_executors(job)
+        self._release_resized_executors()
         self._jobs.cancelled.wait(random.uniform(0, self._jobs.patience / 2))
 
-    def _release_resized_executors(self, job: PeerJob) -> None:
-        if job.plan.resizes:
+    def _release_resized_executors(self) -> None:
+        if self._needs.resizes:
             clean_up(partial(release_idle_executors, self._spark, wanted_profile=0))
 
     def _shortage_error(self, peers: int) -> PlacementError:

@@ -15,13 +15,13 @@ from pyspark.sql import functions as sql
 
 from sparkw2v.errors import PlacementError
 from sparkw2v.network.meeting import Door, Meeting
+from sparkw2v.network.peers import Receive, cancel_until_done
 from sparkw2v.spark.platform import cluster, containers
 from sparkw2v.spark.platform.allocation import GANG_TAG, placeholders, release_idle_executors
 from sparkw2v.spark.platform.compat import as_bytes_rdd, collect_arrow, is_connect
 from sparkw2v.spark.platform.jobs import tagged_jobs, was_cancelled
 from sparkw2v.spark.platform.tasks import Batches, as_task, map_in_arrow
 from sparkw2v.spark.training.gang_task import FAILURE, RECORD, TURNOUT, GangTask
-from sparkw2v.word2vec.training.peers import PeerJob, Receive, cancel_until_done
 
 _OUTPUTS = "number bigint, payload binary"
 _WATCH_SECONDS = 0.5
@@ -47,7 +47,7 @@ class GangStage:
         self._parts, self._task, self._receive = parts, task, receive
         self._spark, self._job, self.failures = parts.sparkSession, task.job, []
         self._jobs = tagged_jobs(self._spark)
-        self._profile = containers.resized_profile(self._spark) if task.job.plan.resizes else None
+        self._profile = containers.resized_profile(self._spark) if task.needs.resizes else None
         can_grow = cluster.has_executors(self._spark) and not is_connect(self._spark)
         self._lacking, self._saved_before_growth = lacking * can_grow, -1
 
@@ -88,7 +88,7 @@ class GangStage:
         records = shares.selectExpr(f"coalesce({RECORD}, x'') as record")
         if is_connect(spark):
             frame = map_in_arrow(records, partial(_on_batches, self._task), _OUTPUTS)
-            _collect_in_waves(frame, self._job, self._take)
+            _collect_in_waves(frame, self._task, self._take)
             return
         # An RDD feeds Python a record at a time, and takes a resource profile on Spark 3.5 too.
         spark.sparkContext.addJobTag(GANG_TAG)
@@ -169,13 +169,14 @@ def _on_batches(task: GangTask, batches: Batches) -> Batches:
         yield pa.record_batch({"number": [number], "payload": [payload]})
 
 
-def _collect_in_waves(outputs: DataFrame, job: PeerJob, receive: Receive) -> None:
-    """With no folder, the outputs are the model's rows. If they are too many for one result, they
+def _collect_in_waves(outputs: DataFrame, task: GangTask, receive: Receive) -> None:
+    """With no folder, the outputs are the model. If they are too many for one result, they
     wait on the executors."""
-    plan, budget, waves = job.plan, cluster.result_budget(outputs.sparkSession), [outputs]
-    if not job.folder and plan.stored_bytes > budget:
-        kept, rows = outputs.localCheckpoint(), plan.layout.rows
-        wave = max(rows * (budget * 3 // 4) // plan.stored_bytes, 1)  # it may run on by one block
+    budget, waves = cluster.result_budget(outputs.sparkSession), [outputs]
+    rows, size = task.needs.outputs
+    if not task.job.folder and size > budget:
+        kept = outputs.localCheckpoint()
+        wave = max(rows * (budget * 3 // 4) // size, 1)  # it may run on by one block
         firsts = range(TURNOUT, rows, wave)
         waves = [kept.where(sql.col("number").between(at, at + wave - 1)) for at in firsts]
     for table in map(collect_arrow, waves):

@@ -26,12 +26,12 @@ from sparkw2v.errors import InputError, PeerError, PlacementError
 from sparkw2v.network.calls import Arrays, Call, Secret, reply_within, require_flight
 from sparkw2v.network.mailbox import Mailbox, Verb, request_of
 from sparkw2v.network.meeting import Arrival, Door, DoorRules, Meeting
+from sparkw2v.network.peers import Output, PeerJob, WorkerContext
 from sparkw2v.network.relay import RelayedFolder, RelayingFolder
 from sparkw2v.spark.platform import cluster
 from sparkw2v.spark.platform.host_files import own_folder
 from sparkw2v.storage.folder import ArrowFolder, Folder
 from sparkw2v.storage.location import Location
-from sparkw2v.word2vec.training.peers import Output, PeerJob, WorkerContext
 
 if TYPE_CHECKING:
     from sparkw2v.network.flight import Listener
@@ -62,10 +62,31 @@ class Venue:
 
 
 @dataclass(frozen=True)
+class GangNeeds:
+    """What a job asks of its gang."""
+
+    role: str
+    """What the log calls a peer."""
+    peers: range
+    """Any of these numbers of them can do the job."""
+    tasks: int
+    """One for every slot whose core a peer is to use."""
+    per_executor: int
+    """The most peers on one executor, or 0 for any number."""
+    first_port: int | None
+    timeout: float
+    resizes: bool = False
+    uses_gpu: bool = False
+    outputs: tuple[int, int] = (0, 0)
+    """For a job with no folder: what its outputs' numbers stay below, and their bytes."""
+
+
+@dataclass(frozen=True)
 class GangTask:
     """One attempt at a job."""
 
     job: PeerJob
+    needs: GangNeeds
     name: str
     rules: DoorRules
     place: Folder | Venue
@@ -104,7 +125,7 @@ class GangTask:
         """Takes any port, or the first from `shardPort` that this machine's other tasks leave."""
         from sparkw2v.network.flight import Listener  # only peers load gRPC
 
-        first = self.job.plan.settings.shard_port or 0
+        first = self.needs.first_port or 0
         *earlier, last = range(first, first + (self.rules.tasks if first else 1))
         for port in earlier:
             with suppress(InputError):
@@ -160,7 +181,7 @@ class GangTask:
             mailbox.serve(Verb.CORPUS, _CorpusReceiver(spool, mailbox))
             self._deliver(task, records, calls)
             self._wait_for_corpus(calls[0], mailbox)
-            gpu = cluster.gpu_of_this_task() if self.job.plan.device.is_gpu else 0
+            gpu = cluster.gpu_of_this_task() if self.needs.uses_gpu else 0
             place = number, calls, mailbox, self.name
             yield from self.job.run(WorkerContext(*place, spool.segments, gpu, self.follows_a_loss))
 
@@ -216,7 +237,7 @@ class GangTask:
                     raise
 
     def _ask(self, call: Call, request: Arrays, seconds: float | None = None) -> None:
-        seconds = seconds or self.job.plan.settings.shard_timeout
+        seconds = seconds or self.needs.timeout
         if reply_within(seconds, call, request) is None:
             raise PeerError(
                 f"a task waited {seconds:g} s for the corpus to reach the peers; see the "

@@ -70,6 +70,19 @@ class Memory:
             uses.append(MemoryUse("in a Python worker", reserved, self._worker, fix))
         return uses
 
+    def of_samplers(self, driver: int, samplers: int, each: int) -> list[MemoryUse]:
+        """Does the same for topics, given the bytes of the driver and of each sampler."""
+        if self._is_local:
+            needed = driver + samplers * each + (1 + self._slots) * PROCESS_BYTES
+            return [MemoryUse("on this machine", needed, self._machine, "use a larger machine")]
+        needed = self._workers + each
+        fix = f"add executors, {_more_overhead('executor', needed)}"
+        room = self._executor[False]
+        return [
+            self._of_driver(driver + PROCESS_BYTES, False),
+            MemoryUse("outside each executor's heap", needed, room, fix, spare=self._workers),
+        ]
+
     def _of_driver(self, needed: int, broadcasts_weights: bool) -> MemoryUse:
         if not self._driver:
             return MemoryUse("on the driver", needed, self._machine, "use a larger driver")

@@ -1,72 +1,33 @@
-"""The work that a backend runs on all its peers at once, and how the driver follows it."""
+"""What word2vec's peers have beyond any others, and how tasks tell the driver of their rounds."""
 
 import json
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Protocol
 
 from sparkw2v.corpus.segments import Segment
 from sparkw2v.native.training import TrainStats
-from sparkw2v.network.calls import Call
-from sparkw2v.network.mailbox import Mailbox
-from sparkw2v.storage.folder import Folder
+from sparkw2v.network.peers import (
+    Channel,
+    FileChannel,
+    Output,
+    PeerJob,
+    PeerRunner,
+    Receive,
+    WorkerContext,
+    follow_job,
+)
 from sparkw2v.storage.parts import BlockMatrix, Matrix
 from sparkw2v.word2vec.training.devices import StatsListener
 from sparkw2v.word2vec.training.loop import History, RoundListener, RoundRecord
-from sparkw2v.word2vec.training.plan import Plan
+
+__all__ = ["Channel", "FileChannel", "Output", "WorkerContext"]
 
 SECONDS = 0.5
 _HISTORY = -1  # stands for a task's number: the rounds are written apart, and only when they grow
-
-Value = TypeVar("Value")
-
-SegmentSource = Callable[[int, range], Iterable[Segment]]
-"""Gives a partition's segments of some steps, in order."""
-
-Output = tuple[int, bytes]
-"""A numbered piece of a job's result."""
-Receive = Callable[[int, bytes], object]
-"""Takes an `Output` on the driver, in any thread. It may be given the same one twice."""
-
-
-class Channel:
-    """Holds each task's latest status. This one serves tasks that are threads of the driver.
-
-    Spark tells nothing of a task until it ends. If the channel fails, only the progress is lost.
-    """
-
-    def __init__(self) -> None:
-        self._latest: dict[int, bytes] = {}
-
-    def write(self, task: int, status: bytes) -> None:
-        self._latest[task] = status
-
-    def read(self) -> list[bytes]:
-        return list(self._latest.values())
-
-    def clear(self) -> None:
-        self._latest.clear()
-
-
-class FileChannel(Channel):
-    """A channel of small files, in a folder that the tasks and the driver share."""
-
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
-
-    def write(self, task: int, status: bytes) -> None:
-        self._folder.write(f"status/{task}.json", status)
-
-    def read(self) -> list[bytes]:
-        names = self._folder.children("status")
-        return [self._folder.read(f"status/{name}") for name in names if name[0] != "."]
-
-    def clear(self) -> None:
-        self._folder.remove("status")
 
 
 class BackgroundChannel(FileChannel):
@@ -151,54 +112,10 @@ class StatusReader:
             self._finish(record)
 
 
-class WorkerContext(NamedTuple):
-    """One peer's place in one attempt at a job."""
-
-    number: int
-    calls: Sequence[Call]
-    """To every peer, this one included."""
-    mailbox: Mailbox
-    attempt: str
-    """A new name that all the peers share."""
-    segments: SegmentSource
-    gpu: int = 0
-    follows_a_loss: bool = False
-    """Whether an earlier attempt failed, which makes another failure likely."""
-
-
-class PeerJob(Protocol):
-    """What every peer is told. After a failure it is run again, from what it has saved."""
-
-    @property
-    def plan(self) -> Plan: ...
-
-    @property
-    def folder(self) -> Folder | None:
-        """One that the driver and all the peers reach, if there is any."""
-
-    def peers_of(self, partition: int, peers: int) -> range:
-        """Returns the peers that need a partition of the corpus."""
-
-    def run(self, context: WorkerContext) -> Iterator[Output]:
-        """Does one peer's work."""
-
-    def saved_rounds(self) -> int:
-        """Tells the driver how many rounds a new attempt would not train again."""
-
-
-class Peers(Protocol):
-    """Workers that hold the shuffled corpus, and all run at once."""
+class Peers(PeerRunner, Protocol):
+    """The owners or shards of a fit."""
 
     samples: dict[int, Segment]
-
-    def run(self, job: PeerJob, receive: Receive) -> None:
-        """Runs the job on every peer, and again if they fail."""
-
-    def cancel(self) -> None:
-        """Makes `run` return. It is called from another thread."""
-
-    def share(self, value: Value) -> Callable[[], Value]:
-        """Returns a call that is small enough to go in a job, and gives the peers the value."""
 
     def share_matrix(self, matrix: Matrix) -> BlockMatrix:
         """Returns a matrix in a form that can go in a job."""
@@ -206,19 +123,4 @@ class Peers(Protocol):
 
 def run_and_follow(peers: Peers, job: PeerJob, reader: StatusReader, receive: Receive) -> None:
     """Runs a job and passes on its progress. An interrupt, or a failing callback, cancels it."""
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(peers.run, job, receive)
-        try:
-            while not wait([running], SECONDS).done:
-                reader.poll()
-        except BaseException:
-            cancel_until_done(running, peers.cancel)
-            raise
-        running.result()
-
-
-def cancel_until_done(running: Future[Any], cancel: Callable[[], object]) -> None:
-    """Cancels some work again and again, since it may start only after the first time."""
-    while not running.done():
-        cancel()
-        wait([running], 0.1)
+    follow_job(peers, job, receive, reader.poll, SECONDS)

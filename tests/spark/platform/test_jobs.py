@@ -15,7 +15,7 @@ from py4j.protocol import Py4JError
 from sparkw2v import PitmanYorTopics, Word2Vec
 from sparkw2v.errors import InputError
 from sparkw2v.spark.platform.compat import is_connect
-from sparkw2v.spark.training import replicas, topics
+from sparkw2v.spark.training import replicas
 from tests.cluster.faults import around_gang_tasks
 from tests.helpers import SMALL_ROWS, eventually, token_table
 
@@ -26,7 +26,7 @@ ENGINES = {
     "replicated": (Word2Vec(vectorSize=8, **TWO), replicas, "_train_task"),
     "sharded": (Word2Vec(vectorSize=8, execution="sharded", **TWO), None, None),
     "owners": (Word2Vec(vectorSize=8, modelPlacement="executors", **TWO), None, None),
-    "topics": (PitmanYorTopics(k=2, **TWO), topics, "_sweep_task"),
+    "topics": (PitmanYorTopics(k=2, **TWO), None, None),
 }
 
 

@@ -1,4 +1,4 @@
-/* Draws one token's topic, and its seats, given everything else. sampler.h has the method.
+/* Draws a new document's token's topic, given everything else. sampler.h has the method.
  * `levels` is an argument everywhere so that the usual value, 1, can be compiled in. */
 #ifndef W2V_DRAW_H
 #define W2V_DRAW_H
@@ -84,12 +84,7 @@ INLINE double weigh_dishes(sampler *s, int64_t levels, const lineage *word) {
     return sum;
 }
 
-/* Renews the bounds once rejections have cost about as much as that does. */
-INLINE void count_rejection(sampler *s) {
-    if (++s->rejections > (s->terms.cells + s->terms.count + s->model.topics) / 16) set_bounds(s);
-}
-
-INLINE seat draw_seat(sampler *s, int64_t levels, const lineage *word, int may_renew) {
+INLINE seat draw_seat(sampler *s, int64_t levels, const lineage *word) {
     int32_t topics = (int32_t)s->model.topics;
     double joining = weigh_dishes(s, levels, word);
     double opening = opening_weight(&s->model.documents, s->document) / base_total(s);
@@ -115,7 +110,6 @@ INLINE seat draw_seat(sampler *s, int64_t levels, const lineage *word, int may_r
         if (topic >= 0 && uniform(&s->random) * s->excess[level] * bounds[topic] <
                               factor_of(s, levels, level, topic))
             return (seat){topic, 1, level};
-        if (may_renew) count_rejection(s);
     }
 }
 

@@ -14,7 +14,7 @@ INLINE void infer_document(sampler *s, int64_t levels, const int32_t *tokens, in
             if (sweep) leave_document(s, labels[i]);
             lineage word;
             trace(s, levels, row_at(&s->terms, tokens[i]), &word);
-            seat taken = draw_seat(s, levels, &word, 0);
+            seat taken = draw_seat(s, levels, &word);
             enter_document(s, labels[i] = taken.topic, taken.opens);
         }
         if (sweep < burn_in) continue;
@@ -33,7 +33,7 @@ w2v_status W2V_PER_ISA(w2v_infer_topics)(const w2v_topic_model *model,
                                          const w2v_documents *documents, int64_t sweeps,
                                          const uint64_t *streams, double *mixtures) {
     sampler s;
-    w2v_status status = open_sampler(&s, model, documents);
+    w2v_status status = open_sampler(&s, model);
     int32_t *labels = calloc((size_t)documents->bounds[documents->count] + 1, sizeof *labels);
     if (!labels) status = W2V_NO_MEMORY;
     for (int64_t d = 0; d < documents->count && !status; d++, mixtures += model->topics) {

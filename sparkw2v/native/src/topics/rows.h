@@ -3,12 +3,10 @@
 #ifndef W2V_ROWS_H
 #define W2V_ROWS_H
 
-#include <string.h>
-
 #include "seating.h"
 
 typedef struct {
-    int32_t topic, customers, tables;
+    int32_t topic;
     float weight; /* customers - discount * tables */
 } cell;
 
@@ -29,12 +27,11 @@ typedef struct row {
 typedef struct {
     char *headers; /* [count + 1] rows of `stride` bytes; the last is the root, with no cells */
     cell *arena;
-    int64_t count, stride, blocks, cells;
+    int64_t count, stride, blocks;
 } rows;
 
-/* Leaves room for what the documents may add. Call `free_rows` even after a failure. */
-w2v_status load_rows(rows *all, const w2v_topic_model *model, const int64_t *demand);
-void store_rows(const rows *all, const w2v_cells *to);
+/* Call `free_rows` even after a failure. */
+w2v_status load_rows(rows *all, const w2v_topic_model *model);
 void free_rows(rows *all);
 
 INLINE row *row_at(const rows *all, int64_t index) {
@@ -60,28 +57,6 @@ INLINE cell *place_of(const row *term, int32_t topic) {
 /* A branch here would be mispredicted half of the time. */
 INLINE double weight_of(const row *term, int32_t topic) {
     return place_of(term, topic)->weight * (float)has_cell(term, topic);
-}
-
-INLINE void count_cell(rows *all, row *term, int32_t topic, int32_t change) {
-    term->blocks[topic >> 5].present ^= 1u << (topic & 31);
-    for (int64_t later = (topic >> 5) + 1, end = all->blocks; later < end; later++)
-        term->blocks[later].rank += change;
-    term->size += change;
-    all->cells += change;
-}
-
-INLINE cell *open_cell(rows *all, row *term, int32_t topic) {
-    cell *at = place_of(term, topic);
-    if (has_cell(term, topic)) return at;
-    memmove(at + 1, at, (size_t)(term->cells + term->size - at) * sizeof *at);
-    *at = (cell){.topic = topic};
-    count_cell(all, term, topic, 1);
-    return at;
-}
-
-INLINE void close_cell(rows *all, row *term, cell *at) {
-    count_cell(all, term, at->topic, -1);
-    memmove(at, at + 1, (size_t)(term->cells + term->size - at) * sizeof *at);
 }
 
 #endif

@@ -1,10 +1,9 @@
-/* Sets a sampler up, and renews its envelope. */
+/* Sets a sampler and its envelope up. */
 #include "sampler.h"
 
 #include <stdlib.h>
 
-/* How far a count may wander. Small topics change quickly in proportion, and without this room
- * one of them would raise the excess for all. */
+/* The room that a bound leaves around a count. */
 static double wander(double count) { return 2 + 2 * sqrt(count); }
 
 static void bound_topic(sampler *s, int32_t topic) {
@@ -25,9 +24,16 @@ static void bound_topic(sampler *s, int32_t topic) {
     s->rising_bounds[topic] = factor + (topic ? s->rising_bounds[topic - 1] : 0);
 }
 
-void set_bounds(sampler *s) {
+static void cover(sampler *s, int64_t levels, int32_t topic) {
+    for (int64_t level = 0; level <= levels; level++) {
+        double factor = factor_of(s, levels, level, topic);
+        double bound = s->bounds[level * s->model.topics + topic];
+        if (factor > s->excess[level] * bound) s->excess[level] = factor / bound;
+    }
+}
+
+static void set_bounds(sampler *s) {
     const w2v_topic_model *model = &s->model;
-    for (int64_t level = 0; level <= model->levels; level++) s->excess[level] = 0;
     for (int32_t topic = 0; topic < model->topics; topic++) {
         bound_topic(s, topic);
         cover(s, model->levels, topic);
@@ -40,10 +46,9 @@ void set_bounds(sampler *s) {
             mass += at->weight * bounds[at->topic];
         term->mass = mass;
     }
-    s->rejections = 0;
 }
 
-w2v_status open_sampler(sampler *s, const w2v_topic_model *model, const w2v_documents *documents) {
+w2v_status open_sampler(sampler *s, const w2v_topic_model *model) {
     size_t topics = (size_t)model->topics, levels = (size_t)model->levels;
     *s = (sampler){
         .model = *model,
@@ -57,7 +62,7 @@ w2v_status open_sampler(sampler *s, const w2v_topic_model *model, const w2v_docu
     };
     if (!(s->restaurants && s->bounds && s->rising_bounds && s->dishes && s->dish_of && s->rising))
         return W2V_NO_MEMORY;
-    w2v_status status = load_rows(&s->terms, model, documents->demand);
+    w2v_status status = load_rows(&s->terms, model);
     if (status) return status;
     for (size_t at = 0; at < levels * topics; at++)
         s->restaurants[at] = restaurant_of(&model->words[at / topics], model->totals[at]);

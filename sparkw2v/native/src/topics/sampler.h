@@ -1,11 +1,11 @@
-/* The state of a sampler, and the envelope from which it proposes topics.
+/* The state of the sampler that infers a new document's topics, and its envelope.
  *
  * A token's chance of topic k is (document's weight on k + opening * base(k)) * p(word | k). The
  * first part is summed over the document's own few topics. The second unrolls into one sum for
  * each level of terms, of cell weight * factor(level, k), and one over all topics for a table
- * opened at every level. Factors drift, so each has a fixed bound, and rows keep their sums
- * under the bounds up to date. Proposals from the bounds are accepted or drawn again: rejection
- * sampling, which unlike a stale alias table leaves the chain exact. */
+ * opened at every level. Each factor has a bound, and rows keep their sums under the bounds.
+ * Proposals from the bounds are accepted or drawn again, which leaves the chain exact. A stored
+ * model's mixtures are promised to stay as they are, so no draw here may change. */
 #ifndef W2V_SAMPLER_H
 #define W2V_SAMPLER_H
 
@@ -36,7 +36,6 @@ typedef struct {
     double *bounds;                    /* [levels + 1][topics] */
     double *rising_bounds;             /* [topics]: running sums of the last of them */
     double excess[W2V_MAX_LEVELS + 1]; /* no factor is above its bound times this */
-    int64_t rejections;                /* since the bounds were set */
 
     dish *dishes;     /* [topics], the first `dish_count` in use */
     int32_t *dish_of; /* [topics]: a position in `dishes`, or -1 */
@@ -46,9 +45,8 @@ typedef struct {
 } sampler;
 
 /* Sets a sampler up. Call `close_sampler` even after a failure. */
-w2v_status open_sampler(sampler *s, const w2v_topic_model *model, const w2v_documents *documents);
+w2v_status open_sampler(sampler *s, const w2v_topic_model *model);
 void close_sampler(sampler *s);
-void set_bounds(sampler *s);
 
 INLINE double opening_weight(const w2v_prior *prior, w2v_total total) {
     return prior->strength + prior->discount * (double)total.tables;
@@ -80,15 +78,6 @@ INLINE double factor_of(const sampler *s, int64_t levels, int64_t level, int32_t
     const restaurant *at = s->restaurants + topic;
     for (int64_t finer = 0; finer < level; finer++, at += s->model.topics) factor *= at->opening;
     return level < levels ? factor * at->inverse : factor;
-}
-
-/* To be called after a topic's counts change, before the next draw. */
-INLINE void cover(sampler *s, int64_t levels, int32_t topic) {
-    for (int64_t level = 0; level <= levels; level++) {
-        double factor = factor_of(s, levels, level, topic);
-        double bound = s->bounds[level * s->model.topics + topic];
-        if (factor > s->excess[level] * bound) s->excess[level] = factor / bound;
-    }
 }
 
 #endif
