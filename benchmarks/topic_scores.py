@@ -17,6 +17,13 @@ RowIds = list[NDArray[np.int32]]
 Chances = NDArray[Any]
 """p(word | topic), by word and topic."""
 
+CORPORA = {
+    "wiki": ("wiki/*.gz", 40, 0),
+    "news": ("20newsgroups.tsv.gz", 20, 2),
+    "topics": ("topics.tsv.gz", 10, 0),
+}
+"""The files, the documents for each test document, and the column of any label."""
+
 _CONCENTRATIONS, _STEPS, _TOP_WORDS = (0.25, 0.5, 1, 2, 4, 8), 20, 10
 
 
@@ -32,13 +39,14 @@ class Split:
     """Of the test documents, where the corpus has them."""
 
     @classmethod
-    def of(cls, data: Path, corpus: str) -> "Split":
-        files = sorted(data.glob("wiki/*.gz")) if corpus == "wiki" else [data / "topics.tsv.gz"]
-        period = 40 if corpus == "wiki" else 10
+    def of(cls, data: Path, corpus: str, every: int = 1) -> "Split":
+        """Takes every nth document of a corpus."""
+        pattern, period, label = CORPORA[corpus]
+        files = sorted(data.glob(pattern))
         lines = [
             line for f in files for line in gzip.decompress(f.read_bytes()).decode().splitlines()
         ]
-        lines = lines[corpus != "wiki" :]
+        lines = lines[corpus != "wiki" :: every]
         texts = [line.rpartition("\t")[2] for line in lines]
         train = [text for number, text in enumerate(texts) if number % period > 1]
         counts, stop = Counter(w for text in train for w in text.split()), set(ENGLISH.split())
@@ -50,7 +58,7 @@ class Split:
                 np.array([ids[w] for w in text.split() if w in ids], np.int32) for text in texts
             ]
 
-        labels = [line.partition("\t")[0] for line in lines[::period] if "\t" in line]
+        labels = [line.split("\t")[label] for line in lines[::period] if "\t" in line]
         rows = [row for row in encoded(train) if len(row)]
         return cls(len(words), rows, encoded(texts[1::period]), encoded(texts[::period]), labels)
 

@@ -1,8 +1,10 @@
-"""Topics against tomotopy's LDA and Spark's online LDA.
+"""Topics against the LDA of tomotopy, topica and Spark, all on two cores.
 
-    python -m benchmarks.topics DATA WORK [--corpus wiki|topics] [--only RUN...] [--no-scores]
+    python -m benchmarks.topics DATA WORK [--corpus NAME] [--every N] [--k K] [--only RUN...]
 
 Each run is stored in WORK and never repeated, and the tables are made from what is stored.
+`--only` makes some runs, and no tables. Our times are of whole fits, with the counting of words;
+the peers' leave out the reading of documents.
 """
 
 import argparse
@@ -10,9 +12,9 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +24,7 @@ from pyspark.ml.feature import CountVectorizerModel
 from pyspark.sql import DataFrame, SparkSession
 
 from benchmarks.data import describe_machine, print_header, print_row
-from benchmarks.topic_scores import Chances, Split, perplexity
+from benchmarks.topic_scores import CORPORA, Chances, Split, perplexity
 from sparkw2v.backends.local import LocalBackend
 from sparkw2v.corpus.local import SpooledCorpus
 from sparkw2v.spark.backend import SparkBackend
@@ -30,195 +32,167 @@ from sparkw2v.spark.corpus.rows import RowsCorpus
 from sparkw2v.topics.model import Topics
 from sparkw2v.topics.settings import TopicSettings
 
-K, SWEEPS, SPARK_ITERATIONS, COST_SWEEPS = 50, 200, 100, 40
-SNAPSHOTS = (5, 10, 15, 20, 30, 40, 50, 60, 70, 80, 100, 120, 150, 200)
-AVERAGED = range(155, 201, 5)  # the states that we average by default
-
-Run = dict[str, Any]
+CORES, SWEEPS, SPARK_ITERATIONS = 2, 200, 100
+SHORTER_FITS = (5, 10, 15, 20, 30, 40, 50, 60, 80, 100, 120, 150)
 
 
-class Curve:
-    """A model's word chances as time passes. The clock stops while they are taken."""
-
-    def __init__(self) -> None:
-        self.run: Run = {"sweeps": [], "seconds": [], "chances": []}
-        self._started = time.perf_counter()
-
-    def take(self, sweep: int, chances: Callable[[], Chances]) -> Chances:
-        paused, taken = time.perf_counter(), chances().astype(np.float32)
-        if sweep in SNAPSHOTS:
-            for name, value in zip(self.run, (sweep, paused - self._started, taken), strict=True):
-                self.run[name].append(value)
-        self._started += time.perf_counter() - paused
-        return taken
-
-    def watch(self, model: Topics) -> None:
-        if (sweep := len(model.training["sweeps"])) in SNAPSHOTS:
-            self.take(sweep, partial(chances_of, model))
-
-
-def chances_of(model: Topics) -> Chances:
-    return model.chances(np.argsort(model.vocabulary.words.cast(pa.int32()).to_numpy()))
+class Run(NamedTuple):
+    seconds: float
+    chances: Chances
 
 
 def token_array(split: Split) -> pa.Array:
     bounds = np.cumsum([0, *map(len, split.train)], dtype=np.int32)
-    return pa.ListArray.from_arrays(bounds, np.concatenate(split.train))
+    return pa.ListArray.from_arrays(bounds, np.concatenate(split.train)).cast(pa.list_(pa.string()))
 
 
-def fit_here(rows: pa.Array, threads: int, watcher: Any = None, **settings: Any) -> Topics:
-    corpus = SpooledCorpus([[rows]], threads)
-    return LocalBackend(threads).train_topics(TopicSettings(**settings), corpus, watcher=watcher)
+def in_order(words: Any, chances: Chances) -> Chances:
+    """Sorts a model's rows by the split's numbers, whose digits are the model's words."""
+    return chances[np.argsort(list(map(int, words)))].astype(np.float32)
 
 
-def ours(split: Split, threads: int, partitions: int) -> Run:
-    rows, curve = token_array(split), Curve()
-    model = fit_here(rows, threads, curve.watch, k=K, max_iter=SWEEPS, num_partitions=partitions)
-    return curve.run | {"averaged": chances_of(model).astype(np.float32)}
+def timed_fit(fit: Callable[[], Topics]) -> Run:
+    started, model = time.perf_counter(), fit()
+    seconds, words = time.perf_counter() - started, model.vocabulary.words.to_pylist()
+    return Run(seconds, in_order(words, model.chances(np.arange(len(words)))))
 
 
-def sweep_cost(split: Split) -> Run:
-    rows = token_array(split)
-    fits = {
-        str(k): fit_here(rows, 1, k=k, max_iter=COST_SWEEPS, num_partitions=1) for k in (K, 1000)
-    }
-    return {k: [s["seconds"] for s in model.training["sweeps"]] for k, model in fits.items()}
+def ours(split: Split, k: int, sweeps: int = SWEEPS, partitions: int = CORES) -> Run:
+    settings = TopicSettings(k=k, max_iter=sweeps, num_partitions=partitions)
+    corpus = SpooledCorpus([[token_array(split)]], CORES)
+    return timed_fit(partial(LocalBackend(CORES).train_topics, settings, corpus))
 
 
-def tomotopy_lda(split: Split, threads: int) -> Run:
-    """With its defaults, which fit an asymmetric alpha. Adding the documents is not timed."""
+def tomotopy_lda(split: Split, k: int, sweeps: int = SWEEPS) -> Run:
+    """With its defaults, which fit an asymmetric alpha."""
     import tomotopy
 
-    model = tomotopy.LDAModel(k=K, seed=1)
-    for row in split.train:
-        model.add_doc(list(map(str, row.tolist())))
+    model = tomotopy.LDAModel(k=k, seed=1)
+    for row in token_array(split).to_pylist():
+        model.add_doc(row)
+    started = time.perf_counter()
+    model.train(sweeps, workers=CORES)
+    seconds, chances = time.perf_counter() - started, list(map(model.get_topic_word_dist, range(k)))
+    return Run(seconds, in_order(model.used_vocabs, np.array(chances).T))
 
-    def chances() -> Chances:
-        order = np.argsort([int(word) for word in model.used_vocabs])
-        return np.array([model.get_topic_word_dist(topic) for topic in range(K)]).T[order]
 
-    curve, states = Curve(), {}
-    for sweep in sorted({*SNAPSHOTS, *AVERAGED}):
-        model.train(sweep - model.global_step, workers=threads)
-        states[sweep] = curve.take(sweep, chances)
-    return curve.run | {"averaged": np.mean([states[sweep] for sweep in AVERAGED], axis=0)}
+def topica_lda(split: Split, k: int, sampler: str) -> Run:
+    """With MALLET's first alpha, which it learns from early on. Its defaults suit 1,000 sweeps."""
+    import topica
+
+    corpus = topica.Corpus.from_documents(token_array(split).to_pylist())
+    priors = {"alpha_sum": 5.0, "burn_in": 20, "optimize_interval": 10}
+    model, started = (
+        topica.LDA(k, sampler=sampler, num_threads=CORES, **priors),
+        time.perf_counter(),
+    )
+    extras = {"num_samples": 1, "sample_interval": 1, "keep_theta_draws": False, "check_every": 0}
+    model.fit(corpus, iters=SWEEPS, **extras)
+    return Run(time.perf_counter() - started, in_order(model.vocabulary, model.topic_word.T))
 
 
 @contextmanager
 def on_spark(split: Split) -> Iterator[DataFrame]:
-    builder = SparkSession.builder.master("local[2]").config("spark.driver.memory", "3g")
+    builder = SparkSession.builder.master(f"local[{CORES}]").config("spark.driver.memory", "3g")
     builder = builder.config("spark.ui.showConsoleProgress", False)
     with builder.getOrCreate() as spark, tempfile.TemporaryDirectory() as scratch:
         spark.sparkContext.setLogLevel("ERROR")
-        tokens = token_array(split).cast(pa.list_(pa.string()))
-        pq.write_table(pa.table({"tokens": tokens}), f"{scratch}/rows.parquet", 10_000)
-        yield spark.read.parquet(f"{scratch}/rows.parquet").repartition(2)
+        pq.write_table(pa.table({"tokens": token_array(split)}), f"{scratch}/rows.parquet", 10_000)
+        rows = spark.read.parquet(f"{scratch}/rows.parquet").repartition(CORES).cache()
+        rows.count()
+        yield rows
 
 
-def spark_lda(split: Split) -> Run:
-    """With its defaults, but five passes in place of one. Counting the words is not timed."""
+def spark_lda(split: Split, k: int) -> Run:
+    """With its defaults, but five passes in place of one."""
     with on_spark(split) as rows:
         words = list(map(str, range(split.words)))
         counter = CountVectorizerModel.from_vocabulary(words, "tokens", "features")
         bags = counter.transform(rows).select("features").cache()
         bags.count()
         started = time.perf_counter()
-        model = LDA(k=K, maxIter=SPARK_ITERATIONS, optimizer="online", seed=1).fit(bags)
+        model = LDA(k=k, maxIter=SPARK_ITERATIONS, optimizer="online", seed=1).fit(bags)
         seconds, weights = time.perf_counter() - started, model.topicsMatrix().toArray()
-    chances = (weights / weights.sum(0)).astype(np.float32)
-    return {"sweeps": [SPARK_ITERATIONS], "seconds": [seconds], "chances": [chances]}
+    return Run(seconds, in_order(words, weights / weights.sum(0)))
 
 
-def ours_on_spark(split: Split) -> Run:
-    """Counting and shuffling are timed. The chain is that of `ours-2`, so it stops early."""
+def ours_on_spark(split: Split, k: int) -> Run:
+    """After a fit of one sweep, which starts the workers."""
     with on_spark(split) as rows:
-        rows.cache().count()
-        curve, settings = Curve(), TopicSettings(k=K, max_iter=40, num_partitions=2)
-        SparkBackend(rows.sparkSession).train_topics(
-            settings, RowsCorpus(rows), watcher=curve.watch
-        )
-    return curve.run
+        for sweeps in (1, SWEEPS):
+            settings = TopicSettings(k=k, max_iter=sweeps, num_partitions=CORES)
+            train = SparkBackend(rows.sparkSession).train_topics
+            run = timed_fit(partial(train, settings, RowsCorpus(rows)))
+    return run
 
 
-RUNS: dict[str, Callable[[Split], Run]] = {
-    "ours-1": partial(ours, threads=1, partitions=1),
-    "tomotopy-1": partial(tomotopy_lda, threads=1),
-    "ours-2": partial(ours, threads=2, partitions=2),
-    "tomotopy-2": partial(tomotopy_lda, threads=2),
-    "ours-spark": ours_on_spark,
+PEERS: dict[str, Callable[[Split, int], Run]] = {
+    "tomotopy": tomotopy_lda,
+    "topica-sparse": partial(topica_lda, sampler="sparse"),
+    "topica-warp": partial(topica_lda, sampler="warp"),
     "spark-lda": spark_lda,
-    "ours-16": partial(ours, threads=1, partitions=16),
-    "sweep-cost": sweep_cost,
 }
-RACES = (("ours-1", "tomotopy-1"), ("ours-2", "tomotopy-2"), ("ours-spark", "spark-lda"))
+OURS: dict[str, Callable[[Split, int], Run]] = {
+    "ours": ours,
+    "ours-spark": ours_on_spark,
+    "ours-1-partition": partial(ours, partitions=1),
+    "ours-16-partitions": partial(ours, partitions=16),
+}
+RUNS = PEERS | OURS | {f"ours-{sweeps}": partial(ours, sweeps=sweeps) for sweeps in SHORTER_FITS}
 
 
-def print_quality(split: Split, runs: dict[str, Run]) -> dict[str, float]:
-    """Returns the perplexity of each run's last state."""
-    print_header("Run", "Model", "Seconds", "Perplexity", "NPMI", "NMI with labels")
-    last: dict[str, float] = {}
-    for name, run in runs.items():
-        for kind, chances in (
-            ("last state", run["chances"][-1]),
-            ("averaged", run.get("averaged")),
-        ):
-            if chances is not None:
-                concentration = split.concentration(chances)
-                score = perplexity(chances, split.test, concentration)
-                last.setdefault(name, score)
-                labels = f"{split.agreement(chances, concentration):.3f}" if split.labels else ""
-                figures = f"{score:,.0f}", f"{split.coherence(chances):.3f}", labels
-                print_row(name, kind, f"{run['seconds'][-1]:.1f}", *figures)
-    return last
+def stored_run(split: Split, k: int, folder: Path, name: str) -> Run:
+    if not (file := folder / f"{name}.npz").exists():
+        np.savez(file, **RUNS[name](split, k)._asdict())
+    with np.load(file) as stored:
+        return Run(float(stored["seconds"]), stored["chances"])
 
 
-def print_races(split: Split, runs: dict[str, Run], last: dict[str, float]) -> None:
-    print_header("Peer", "Its seconds", "Our sweeps to its perplexity", "Our seconds", "Sooner")
-    for name, peer in (race for race in RACES if runs.keys() >= set(race)):
-        run, theirs = runs[name], runs[peer]["seconds"][-1]
-        concentration = split.concentration(run["chances"][-1])
-        for sweep, seconds, chances in zip(
-            run["sweeps"], run["seconds"], run["chances"], strict=True
-        ):
-            if perplexity(chances, split.test, concentration) <= last[peer]:
-                print_row(
-                    peer, f"{theirs:.1f}", sweep, f"{seconds:.1f}", f"{theirs / seconds:.1f}x"
-                )
-                break
+def print_tables(split: Split, run_of: Callable[[str], Run], names: list[str]) -> None:
+    @cache
+    def score(name: str) -> tuple[float, float]:
+        concentration = split.concentration(chances := run_of(name).chances)
+        return perplexity(chances, split.test, concentration), concentration
+
+    print_header("Run", "Seconds", "Ours is quicker", "Perplexity", "NPMI", "NMI with labels")
+    for name in names:
+        (seconds, chances), (value, concentration) = run_of(name), score(name)
+        times = f"{seconds:.1f}", f"{seconds / run_of('ours').seconds:.2f}x"
+        labels = f"{split.agreement(chances, concentration):.3f}" if split.labels else ""
+        print_row(name, *times, f"{value:,.0f}", f"{split.coherence(chances):.3f}", labels)
+    print_header("Peer", "Its seconds", "Our fit with its perplexity", "Our seconds", "Sooner")
+    fits = [*(f"ours-{sweeps}" for sweeps in SHORTER_FITS), "ours"]
+    for peer in (name for name in names if name in PEERS):
+        theirs = run_of(peer).seconds
+        if fit := next((name for name in fits if score(name)[0] <= score(peer)[0]), None):
+            seconds = run_of(fit).seconds
+            print_row(peer, f"{theirs:.1f}", fit, f"{seconds:.1f}", f"{theirs / seconds:.1f}x")
         else:
-            print_row(peer, f"{theirs:.1f}", "not reached", "", "")
-
-
-def print_costs(run: Run) -> None:
-    print_header("Sweeps", f"Seconds at {K} topics", "At 1,000", "Ratio")
-    for first, last in ((1, 10), (COST_SWEEPS - 9, COST_SWEEPS), (1, COST_SWEEPS)):
-        few, many = (run[str(k)][first - 1 : last].mean() for k in (K, 1000))
-        print_row(f"{first} to {last}", f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}")
+            print_row(peer, f"{theirs:.1f}", "none", "", "")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--corpus", choices=("wiki", "topics"), default="wiki")
-    parser.add_argument("--only", nargs="*", choices=RUNS, default=list(RUNS))
-    parser.add_argument("--no-scores", action="store_true")
+    parser.add_argument("--corpus", choices=CORPORA, default="wiki")
+    parser.add_argument("--every", type=int, default=1, help="take every nth document")
+    parser.add_argument("--k", type=int, default=50)
+    parser.add_argument("--only", nargs="+", choices=RUNS, metavar="RUN")
+    parser.add_argument("--without", nargs="+", choices=RUNS, metavar="RUN", default=[])
     arguments = parser.parse_args()
-    split = Split.of(arguments.data, arguments.corpus)
-    arguments.work.mkdir(exist_ok=True)
-    files = {name: arguments.work / f"{arguments.corpus}-{name}.npz" for name in arguments.only}
-    for name, file in files.items():
-        if not file.exists():
-            np.savez(file, **RUNS[name](split))
-    if arguments.no_scores:
+    split = Split.of(arguments.data, arguments.corpus, arguments.every)
+    folder = arguments.work / f"{arguments.corpus}-{arguments.every}-{arguments.k}"
+    folder.mkdir(parents=True, exist_ok=True)
+    run_of = partial(stored_run, split, arguments.k, folder)
+    if arguments.only:
+        for name in arguments.only:
+            print(f"{name}: {run_of(name).seconds:.1f} s")
         return
     print(describe_machine())
     tokens = sum(map(len, split.train))
     print(f"{len(split.train):,} documents, {tokens:,} tokens, {split.words:,} words")
-    runs = {name: dict(np.load(file)) for name, file in files.items()}
-    if costs := runs.pop("sweep-cost", None):
-        print_costs(costs)
-    print_races(split, runs, print_quality(split, runs))
+    print_tables(split, run_of, [name for name in OURS | PEERS if name not in arguments.without])
 
 
 if __name__ == "__main__":

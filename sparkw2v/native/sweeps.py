@@ -24,6 +24,7 @@ from sparkw2v.native.topics import (
 
 _UNIT, _GROUP_BYTES = constant("W2V_RECORD_UNIT"), constant("W2V_GROUP_BYTES")
 _GROUP_DISHES, _LINE = constant("W2V_GROUP_DISHES"), 64
+_TOKENS_AHEAD = constant("W2V_TOKENS_AHEAD")
 
 MOST_ABREAST = constant("W2V_MOST_ABREAST")
 
@@ -94,7 +95,7 @@ class Partition:
         self._order, self._starts = by_word.data, by_word.indptr.astype(np.int64)
         self._dense_bytes, sizes = _record_bytes(lengths, topics, len(terms.levels))
         self._firsts = ((np.cumsum(sizes) - sizes) // _UNIT).astype(np.uint32)
-        self._places = self._firsts[by_word.indices]
+        self._places = np.pad(self._firsts[by_word.indices], (0, _TOKENS_AHEAD))
         self._records = zeros(int(sizes.sum()) // _LINE + 1, _LINE // 4)
         self._labels = (
             np.full(len(tokens), UNSEATED, np.uint16) if labels is None else labels[self._order]

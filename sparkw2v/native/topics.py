@@ -14,6 +14,7 @@ from sparkw2v.native.library import address, check, constant, function, structs
 MAX_LEVELS = constant("W2V_MAX_LEVELS")
 OPENER, UNSEATED = constant("W2V_OPENER"), constant("W2V_UNSEATED")
 EXACT_CUSTOMERS, _SADDLE_STEPS = constant("W2V_EXACT_CUSTOMERS"), constant("W2V_SADDLE_STEPS")
+_SINGLES_STRIDE = constant("W2V_SINGLES_STRIDE")
 
 Totals = NDArray[np.int64]
 """Counts whose last axis is (customers, tables)."""
@@ -147,7 +148,7 @@ def _legal(dishes: Totals) -> int:
 
 @lru_cache(maxsize=MAX_LEVELS + 2)
 def _singles(discount: float) -> NDArray[np.float32]:
-    singles = np.empty(EXACT_CUSTOMERS * (EXACT_CUSTOMERS + 1) // 2 + _SADDLE_STEPS + 2, np.float32)
+    singles = np.empty(EXACT_CUSTOMERS * _SINGLES_STRIDE + _SADDLE_STEPS + 2, np.float32)
     function("w2v_tabulate_singles")(discount, singles.ctypes.data)
     return singles
 

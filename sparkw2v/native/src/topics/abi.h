@@ -16,6 +16,7 @@
 
 /* The sizes of the two parts of a table of singles; see seating.c. */
 #define W2V_EXACT_CUSTOMERS 1024
+#define W2V_SINGLES_STRIDE 1040
 #define W2V_SADDLE_STEPS 1024
 
 typedef struct {
@@ -54,6 +55,9 @@ typedef struct {
 #define W2V_RECORD_UNIT 32
 #define W2V_GROUP_BYTES 160
 #define W2V_GROUP_DISHES 16
+
+/* Records are fetched this many tokens early, so `places` has as many more entries. */
+#define W2V_TOKENS_AHEAD 2
 
 /* The documents that one thread samples, with their tokens sorted by word. */
 typedef struct {

@@ -12,7 +12,7 @@
 #include "records.h"
 #include "seating.h"
 
-#define TOKENS_AHEAD 2 /* whose records are fetched */
+#define DICE W2V_MOST_ABREAST /* uniform numbers that are drawn at once */
 
 /* What each of a token's uniform numbers decides. */
 enum { LEAVE_DOCUMENT, LEAVE_BASE, LEAVE_WORD, PICK, OPEN_DOCUMENT, OPEN_BASE, OPEN_WORD, PART };
@@ -20,6 +20,7 @@ enum { LEAVE_DOCUMENT, LEAVE_BASE, LEAVE_WORD, PICK, OPEN_DOCUMENT, OPEN_BASE, O
 typedef struct {
     float discount, strength;
     const w2v_prior *prior;
+    const float *singles; /* the prior's */
 } process;
 
 typedef struct {
@@ -39,7 +40,7 @@ typedef struct {
     w2v_total *bases, base_total; /* the shared process */
     float *joins, spread;         /* the documents' base is in proportion to join + spread */
     int64_t root_customers;       /* the tables of the last level */
-    uint32_t generators[4][W2V_MOST_ABREAST];
+    uint32_t generators[4][DICE];
     uint64_t random;
     float *memory; /* zeros that `take` has yet to hand out */
 } chain;
@@ -49,10 +50,10 @@ INLINE void *take(chain *c, size_t arrays) {
     return c->memory - arrays * c->width;
 }
 
-/* Draws W2V_MOST_ABREAST uniform numbers, each by a xoshiro128+ (Blackman and Vigna 2021). */
+/* Draws DICE uniform numbers, each by a xoshiro128+ (Blackman and Vigna 2021). */
 INLINE void roll(chain *c, float *dice) {
     typedef uint32_t state __attribute__((vector_size(4 * LANES), aligned(4)));
-    UNROLLED_FOR (int at = 0; at < W2V_MOST_ABREAST; at += LANES) {
+    UNROLLED_FOR (int at = 0; at < DICE; at += LANES) {
         state *s[4];
         UNROLLED_FOR (int i = 0; i < 4; i++) s[i] = (state *)(c->generators[i] + at);
         state first = *s[0], second = *s[1], third = *s[2] ^ first, last = *s[3] ^ second;
@@ -81,7 +82,7 @@ INLINE int32_t takes_table(const process *p, int32_t customers, int32_t tables, 
     if (__builtin_expect(customers > W2V_EXACT_CUSTOMERS, 0))
         return u * (float)(customers - 1) <= (float)(tables - 1) &&
                u < single_chance(p->prior, customers, tables);
-    return u < p->prior->singles[(customers * (customers - 1) >> 1) + tables - 1];
+    return u < p->singles[SINGLE_AT((size_t)(uint32_t)customers, (size_t)(uint32_t)tables)];
 }
 
 INLINE void add_to(w2v_total *total, int64_t customers, int64_t tables) {
@@ -156,9 +157,8 @@ INLINE void close_term(const chain *c, spread_term *term) {
     c->turn.sizes[term->row] = (int32_t)(next - start);
 }
 
-INLINE void fetch_record(const chain *c, int64_t token, int64_t bytes) {
-    if (token >= c->partition.tokens) return;
-    const char *record = record_at(&c->partition, c->partition.places[token]);
+INLINE void fetch_record(const w2v_partition *partition, int64_t token, int64_t bytes) {
+    const char *record = record_at(partition, partition->places[token]);
     for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(record + at, 1);
 }
 

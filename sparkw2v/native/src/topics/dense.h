@@ -11,12 +11,13 @@
 #include "chain.h"
 
 #define ABREAST W2V_MOST_ABREAST
-#define DENSE_ARRAYS (7 + 4 * ABREAST)
+#define DENSE_ARRAYS (7 + 5 * ABREAST)
 #define BATCHES_PER_POLL 64
 
 typedef struct {
     spread_term term;
-    int64_t token, stop;
+    float *weights; /* of joining each topic's tables */
+    int32_t token, stop;
 } cursor;
 
 /* The totals are brought up to date now and then. Meanwhile their changes are kept apart. */
@@ -56,10 +57,13 @@ static int open_word(chain *c, cursor *word) {
     int64_t row = next_word(c);
     if (row < 0) return 0;
     open_term(c, &word->term, row);
-    word->token = c->turn.starts[row];
-    word->stop = c->turn.starts[row + 1];
-    for (int ahead = 0; ahead < TOKENS_AHEAD; ahead++)
-        fetch_record(c, word->stop + ahead, c->partition.dense_bytes);
+    for (uint32_t at = 0; at < c->width; at += LANES)
+        store(word->weights + at,
+              joining_lanes(c->words, word->term.customers + at, word->term.tables + at));
+    word->token = (int32_t)c->turn.starts[row];
+    word->stop = (int32_t)c->turn.starts[row + 1];
+    for (int ahead = 0; ahead < W2V_TOKENS_AHEAD; ahead++)
+        fetch_record(&c->partition, word->stop + ahead, c->partition.dense_bytes);
     return 1;
 }
 
@@ -77,7 +81,8 @@ INLINE void advance_cursors(chain *c, dense_chain *d, uint32_t finished) {
 INLINE void unseat_batch(chain *c, dense_chain *d, batch *b, uint32_t vectors) {
     const w2v_partition partition = c->partition;
     const process documents = c->documents, words = c->words[0];
-    int size = 0, closed[ABREAST], closings = 0;
+    int size = 0;
+    uint32_t closed = 0; /* bits, as a list would make each token wait for the last */
     int32_t fewer_tables = 0;
     for (cursor *word = d->cursors, *end = word + d->open; word < end; word++) {
         dense_dish *record = record_at(&partition, partition.places[word->token]);
@@ -86,7 +91,7 @@ INLINE void unseat_batch(chain *c, dense_chain *d, batch *b, uint32_t vectors) {
         head->is_taken = 1;
         __builtin_prefetch(partition.places + word->token + 32);
         __builtin_prefetch(partition.labels + word->token + 64);
-        fetch_record(c, word->token + TOKENS_AHEAD, (int64_t)sizeof(vec) * vectors);
+        fetch_record(&partition, word->token + W2V_TOKENS_AHEAD, (int64_t)sizeof(vec) * vectors);
         uint32_t topic = b->topics[size] = partition.labels[word->token];
         if (__builtin_expect(topic != W2V_UNSEATED, 1)) {
             tally dish = tally_of(record[topic]);
@@ -94,13 +99,11 @@ INLINE void unseat_batch(chain *c, dense_chain *d, batch *b, uint32_t vectors) {
                 takes_table(&documents, dish.customers, dish.tables, b->dice[LEAVE_DOCUMENT][size]);
             record[topic] -= dense_dish_of(1, closes);
             head->total -= dense_dish_of(1, closes);
-            closed[closings] = size;
-            closings += closes;
+            closed |= (uint32_t)closes << size;
 
             int32_t *customers = word->term.customers + topic, *tables = word->term.tables + topic;
             closes = takes_table(&words, *customers, *tables, b->dice[LEAVE_WORD][size]);
-            *customers -= 1;
-            *tables -= closes;
+            word->weights[topic] = joining(&words, *customers -= 1, *tables -= closes);
             d->more_customers[topic] -= 1;
             d->more_tables[topic] -= closes;
             word->term.total.tables -= closes;
@@ -113,8 +116,8 @@ INLINE void unseat_batch(chain *c, dense_chain *d, batch *b, uint32_t vectors) {
     }
     b->size = size;
     c->root_customers -= fewer_tables;
-    for (int i = 0; i < closings && c->block->shared_topics; i++)
-        leave_base(c, b->topics[closed[i]], b->dice[LEAVE_BASE][closed[i]]);
+    for (closed *= (uint32_t)c->block->shared_topics; closed; closed &= closed - 1)
+        leave_base(c, b->topics[__builtin_ctz(closed)], b->dice[LEAVE_BASE][__builtin_ctz(closed)]);
 }
 
 INLINE vec odds_of(vec u) { return u / (1 - u); }
@@ -147,19 +150,18 @@ INLINE void weigh_batch(const chain *c, dense_chain *d, batch *b, uint32_t vecto
 }
 
 INLINE void draw_batch(chain *c, const dense_chain *d, batch *b, uint32_t vectors) {
-    const process documents = c->documents, words = c->words[0];
+    float discount = c->documents.discount;
     const float *inverses = d->inverses, *openings = d->openings, *bases = d->bases;
     uint32_t topics = c->topics, stride = (vectors + 1) * LANES;
     float *rising = d->rising;
     for (int i = 0; i < b->size; i++, rising += stride) {
-        const int32_t *customers = b->words[i]->term.customers, *tables = b->words[i]->term.tables;
+        const float *weights = b->words[i]->weights;
         const int32_t *record = (const int32_t *)b->records[i];
         vec sum = {0}, share = splat(b->shares[i]), scale = splat(b->scales[i]);
         for (uint32_t at = 0; at < vectors * LANES; at += LANES) {
-            vec chance = joining_lanes(&words, customers + at, tables + at) * load(inverses + at) +
-                         share * load(openings + at);
+            vec chance = load(weights + at) * load(inverses + at) + share * load(openings + at);
             ivec dishes = load_integers(record + at);
-            vec own = as_floats(dishes >> 16) - documents.discount * as_floats(dishes & 0xFFFF);
+            vec own = as_floats(dishes >> 16) - discount * as_floats(dishes & 0xFFFF);
             sum += (own + scale * load(bases + at)) * chance;
             store(rising + at, sum);
         }
@@ -183,9 +185,8 @@ INLINE void draw_batch(chain *c, const dense_chain *d, batch *b, uint32_t vector
 INLINE uint32_t seat_batch(chain *c, dense_chain *d, const batch *b) {
     const w2v_partition partition = c->partition;
     const process documents = c->documents, words = c->words[0];
-    int opened[ABREAST], openings = 0;
     int32_t more_tables = 0;
-    uint32_t finished = 0;
+    uint32_t opened = 0, finished = 0;
     for (int i = 0; i < b->size; i++) {
         cursor *word = b->words[i];
         uint32_t topic = b->topics[i];
@@ -196,14 +197,12 @@ INLINE uint32_t seat_batch(chain *c, dense_chain *d, const batch *b) {
         dense_head *head = dense_head_of(&partition, b->records[i]);
         head->total += dense_dish_of(1, opens);
         head->is_taken = 0;
-        opened[openings] = i;
-        openings += opens;
+        opened |= (uint32_t)opens << i;
 
         int32_t *customers = word->term.customers + topic, *tables = word->term.tables + topic;
-        opens = b->dice[OPEN_WORD][i] * d->openings[topic] >=
-                joining(&words, *customers, *tables) * d->inverses[topic];
-        *customers += 1;
-        *tables += opens;
+        opens =
+            b->dice[OPEN_WORD][i] * d->openings[topic] >= word->weights[topic] * d->inverses[topic];
+        word->weights[topic] = joining(&words, *customers += 1, *tables += opens);
         d->more_customers[topic] += 1;
         d->more_tables[topic] += opens;
         word->term.total.tables += opens;
@@ -212,8 +211,8 @@ INLINE uint32_t seat_batch(chain *c, dense_chain *d, const batch *b) {
         finished |= (uint32_t)(word->token == word->stop) << (word - d->cursors);
     }
     c->root_customers += more_tables;
-    for (int i = 0; i < openings && c->block->shared_topics; i++)
-        enter_base(c, b->topics[opened[i]], b->dice[OPEN_BASE][opened[i]]);
+    for (opened *= (uint32_t)c->block->shared_topics; opened; opened &= opened - 1)
+        enter_base(c, b->topics[__builtin_ctz(opened)], b->dice[OPEN_BASE][__builtin_ctz(opened)]);
     return finished;
 }
 
@@ -238,6 +237,7 @@ static void sample_densely(chain *c) {
     for (uint32_t topic = c->topics; topic < c->width; topic++) d.customers[topic] = INFINITY;
     for (; d.open < c->turn.abreast; d.open++) {
         d.cursors[d.open].term.customers = take(c, 1);
+        d.cursors[d.open].weights = take(c, 1);
         d.cursors[d.open].term.tables = take(c, 1);
         if (!open_word(c, d.cursors + d.open)) break;
     }

@@ -6,13 +6,13 @@
 /* S(n + 1, t) = S(n, t - 1) + (n - a t) S(n, t), carried as ratios so that nothing overflows. */
 static void tabulate_exactly(double a, float *singles) {
     double rises[W2V_EXACT_CUSTOMERS + 2] = {0}; /* S(n, t) / S(n, t - 1), from t = 2 */
-    *singles++ = 1;
+    singles[SINGLE_AT(1, 1)] = 1;
     for (int n = 1; n < W2V_EXACT_CUSTOMERS; n++) {
         double previous = n - a; /* S(n + 1, t - 1) / S(n, t - 1) */
-        *singles++ = 0;
+        singles[SINGLE_AT(n + 1, 1)] = 0;
         for (int t = 2; t <= n + 1; t++) {
             double rise = rises[t], growth = 1 + (n - a * t) * rise;
-            *singles++ = (float)(1 / growth);
+            singles[SINGLE_AT(n + 1, t)] = (float)(1 / growth);
             rises[t] = growth / previous;
             previous = t <= n ? growth / rise : 0;
         }
@@ -50,7 +50,7 @@ int64_t count_fresh(const w2v_prior *prior, w2v_total dish, uint64_t *random) {
     int64_t fresh = 0, tables = dish.tables;
     for (int64_t left = dish.customers - 1; left >= tables && tables > 0; left--) {
         double weight = (1 - prior->discount) * (double)tables;
-        if (sits_alone(prior, left + 1, tables, random))
+        if (tables > 1 && sits_alone(prior, left + 1, tables, random))
             tables--;
         else
             fresh += uniform(random) * ((double)(left - tables) + weight) < weight;

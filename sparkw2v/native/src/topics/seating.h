@@ -7,11 +7,12 @@
 #include "../random.h"
 #include "abi.h"
 
-#define EXACT_ENTRIES (W2V_EXACT_CUSTOMERS * (W2V_EXACT_CUSTOMERS + 1) / 2)
+/* A row for each number of tables. Most dishes have few, and so share the same lines of cache. */
+#define EXACT_ENTRIES (W2V_EXACT_CUSTOMERS * W2V_SINGLES_STRIDE)
+#define SINGLE_AT(customers, tables) (((tables) - 1) * W2V_SINGLES_STRIDE + (customers))
 
 INLINE double single_chance(const w2v_prior *prior, int64_t customers, int64_t tables) {
-    if (customers <= W2V_EXACT_CUSTOMERS)
-        return prior->singles[customers * (customers - 1) / 2 + tables - 1];
+    if (customers <= W2V_EXACT_CUSTOMERS) return prior->singles[SINGLE_AT(customers, tables)];
     double ratio = (double)(tables - 1) / (double)(customers - 1);
     double at = sqrt(sqrt(ratio)) * W2V_SADDLE_STEPS;
     const float *near = prior->singles + EXACT_ENTRIES + (int64_t)at;

@@ -27,7 +27,7 @@ typedef struct {
     float shares[W2V_MAX_LEVELS + 1]; /* the word's part of its term at each level, and of all */
     float *factors[W2V_MAX_LEVELS + 1];
     double masses[W2V_MAX_LEVELS + 1]; /* sums of factor * (join + spread) */
-    float *rising, dice[W2V_MOST_ABREAST];
+    float *rising, dice[DICE];
 } sparse_chain;
 
 INLINE void weigh_totals(const process *p, sparse_level *level, uint32_t topic) {
@@ -210,7 +210,7 @@ INLINE void sample_words(chain *c, sparse_chain *s, int64_t levels) {
         weigh_factors(c, s, levels);
         for (int64_t token = c->turn.starts[word]; token < c->turn.starts[word + 1]; token++) {
             if (token % TOKENS_PER_POLL == 0 && stop_requested(c->turn.stop)) return;
-            fetch_record(c, token + TOKENS_AHEAD, SPARSE_BYTES_AHEAD);
+            fetch_record(&c->partition, token + W2V_TOKENS_AHEAD, SPARSE_BYTES_AHEAD);
             resample(c, s, levels, token);
         }
         for (int64_t level = 0; level < levels; level++) close_term(c, &s->levels[level].term);

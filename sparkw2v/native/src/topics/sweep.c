@@ -6,12 +6,12 @@
 #include "sparse.h"
 
 static process process_of(const w2v_prior *prior) {
-    return (process){(float)prior->discount, (float)prior->strength, prior};
+    return (process){(float)prior->discount, (float)prior->strength, prior, prior->singles};
 }
 
 static void start_chain(chain *c) {
     const w2v_topic_model *block = c->block;
-    for (int i = 0; i < 4 * W2V_MOST_ABREAST; i++)
+    for (int i = 0; i < 4 * DICE; i++)
         c->generators[i % 4][i / 4] = (uint32_t)next_random(&c->random);
     c->documents = process_of(&block->documents);
     c->shared = process_of(&block->shared);
