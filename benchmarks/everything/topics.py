@@ -1,7 +1,7 @@
-"""Twenty topics of summaries of Wikipedia's articles, without their stop words."""
+"""Topics of 20 Newsgroups and Wikipedia, without their stop words."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +11,98 @@ from pyspark.ml.clustering import LDA
 from pyspark.ml.feature import CountVectorizer
 from pyspark.sql import DataFrame
 
+from benchmarks import topics
 from benchmarks.everything.bench import Bench, Text
-from benchmarks.everything.row import ITSELF, PYTHON, SHELL, SPARK, Row, scored
+from benchmarks.everything.row import ITSELF, PYTHON, SHELL, SPARK, Row, Timed, Work, scored
 from benchmarks.everything.transform import transform
-from benchmarks.topic_scores import Split
+from benchmarks.topic_scores import Chances, Split, perplexity
 from sparkw2v import PitmanYorTopics, PitmanYorTopicsModel, TopicModel, train_topics
 
 K, SWEEPS = 20, 20
+_CONCENTRATION = 2
+_CORPORA = {"news": ("20 Newsgroups", 1), "wiki": ("`wiki/`", 6)}  # and every nth document of them
+_RACES = {50: 8, 1000: 48}  # a race at so many topics takes every nth post
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    split = Split.of(bench.data.folder, "topics")
-    for step in (30, round(1 / bench.scale)):
-        lines = [" ".join(map(str, row.tolist())) for row in split.train[::step]]
-        yield from _rows_of(bench, bench.text(f"{len(lines):,} documents", lines), split)
+    def split_of(corpus: str, every: int) -> Split:
+        return Split.of(bench.data.folder, corpus, round(every / bench.scale))
+
+    for corpus, (name, every) in _CORPORA.items():
+        split = split_of(corpus, every)
+        yield Row(
+            *("50 sweeps at k = 50", PYTHON, f"{len(split.train):,} documents of {name}"),
+            _timed(topics.ours, split, 50, 50),
+            *("tomotopy's LDA", _timed(topics.tomotopy_lda, split, 50, 50)),
+            goal=3,
+            quality=_perplexities(split),
+        )
+    for k, every in _RACES.items():
+        yield from _races(split_of("news", every), k)
+    yield from _distributed_rows(bench, split_of("news", 2))
+    split = split_of("topics", 2)
+    yield from _rows_of(bench, _text_of(bench, split), split)
+
+
+def _races(split: Split, k: int) -> Iterator[Row]:
+    """Our side is the shortest fit that is as good as the peer's. Finding it is not timed."""
+
+    @cache
+    def score(sweeps: int) -> float:
+        return _perplexity(split, topics.ours(split, k, sweeps).chances)
+
+    def race(name: str) -> Row:
+        peer = cache(partial(topics.PEERS[name], split, k))
+
+        @cache
+        def sweeps() -> int:
+            goal = _perplexity(split, peer().chances)
+            return next((n for n in topics.SHORTER_FITS if score(n) <= goal), topics.SWEEPS)
+
+        return Row(
+            *(f"To the perplexity of {topics.SWEEPS} sweeps at k = {k:,}", PYTHON),
+            f"{len(split.train):,} documents of 20 Newsgroups",
+            *(lambda: Timed(*topics.ours(split, k, sweeps())), name, _timed(peer)),
+            goal=4,
+            quality=_perplexities(split),
+        )
+
+    return map(race, ("tomotopy", "topica-warp"))
+
+
+def _distributed_rows(bench: Bench, split: Split) -> Iterator[Row]:
+    text = _text_of(bench, split)
+    yield Row(
+        *("100 sweeps at k = 50 in 16 partitions", PYTHON, text.name),
+        _timed(topics.ours, split, 50, 100, 16),
+        *("one partition", _timed(topics.ours, split, 50, 100, 1)),
+        quality=_perplexities(split),
+    )
+    estimator = PitmanYorTopics(inputCol="tokens", k=50, numPartitions=2)
+    yield Row(
+        *("`PitmanYorTopics.fit`, 200 sweeps at k = 50", SPARK, text.name),
+        partial(estimator.fit, bench.tokens(text)),
+        *(ITSELF, partial(train_topics, text.path, k=50, num_partitions=2)),
+        goal=1 / 1.3,
+        warms_up=True,
+    )
+
+
+def _timed(run: Any, *arguments: Any) -> Work:
+    return lambda: Timed(*run(*arguments))
+
+
+def _perplexity(split: Split, chances: Chances) -> float:
+    return perplexity(chances, split.test, _CONCENTRATION)
+
+
+def _perplexities(split: Split) -> Any:
+    return scored("perplexity", lambda chances: f"{_perplexity(split, chances):,.0f}")
+
+
+def _text_of(bench: Bench, split: Split) -> Text:
+    lines = [" ".join(map(str, row.tolist())) for row in split.train]
+    return bench.text(f"{len(lines):,} documents", lines)
 
 
 def _rows_of(bench: Bench, text: Text, split: Split) -> Iterator[Row]:

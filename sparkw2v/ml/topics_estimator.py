@@ -44,6 +44,11 @@ class PitmanYorTopics(TopicParams, EstimatorStage[PitmanYorTopicsModel], ShowsPr
     setSamples = setter(TopicParams.samples)
     setCheckpointDir = setter(TopicParams.checkpointDir)
     setCheckpointInterval = setter(TopicParams.checkpointInterval)
+    setValidationFraction = setter(TopicParams.validationFraction)
+    setValidationInterval = setter(TopicParams.validationInterval)
+    setEarlyStoppingPatience = setter(TopicParams.earlyStoppingPatience)
+    setShardPort = setter(TopicParams.shardPort)
+    setShardTimeout = setter(TopicParams.shardTimeout)
 
     @as_mllib_raises()
     def _fit(self, dataset: DataFrame) -> PitmanYorTopicsModel:

@@ -82,6 +82,11 @@ class TopicParams(ReadsTokens):
     inferenceIter: Plain[int] = _setting("inferenceIter")
     checkpointDir: PathParam = _setting("checkpointDir")
     checkpointInterval: Plain[int | None] = _setting("checkpointInterval")
+    validationFraction: Plain[float] = _setting("validationFraction")
+    validationInterval: Plain[int] = _setting("validationInterval")
+    earlyStoppingPatience: Plain[int | None] = _setting("earlyStoppingPatience")
+    shardPort: Plain[int | None] = _setting("shardPort")
+    shardTimeout: Plain[float] = _setting("shardTimeout")
 
     getTopicDistributionCol = getter(topicDistributionCol)
     getK = getter(k)
@@ -106,6 +111,11 @@ class TopicParams(ReadsTokens):
     getInferenceIter = getter(inferenceIter)
     getCheckpointDir = getter(checkpointDir)
     getCheckpointInterval = getter(checkpointInterval)
+    getValidationFraction = getter(validationFraction)
+    getValidationInterval = getter(validationInterval)
+    getEarlyStoppingPatience = getter(earlyStoppingPatience)
+    getShardPort = getter(shardPort)
+    getShardTimeout = getter(shardTimeout)
 
     setTopicDistributionCol = setter(topicDistributionCol)
     setSeed = setter(seed)

@@ -26,7 +26,7 @@ from sparkw2v.topics.settings import TopicSettings
 # What the two files hold is in the fingerprint.
 _FREE_PARAMS = (
     *("checkpointDir", "checkpointInterval", "maxIter", "inferenceIter"),
-    *("stopWords", "backoffFile"),
+    *("stopWords", "backoffFile", "shardPort", "shardTimeout"),
 )
 _LABELS_A_ROW = 1 << 16  # a row for each token would be mostly row numbers
 

@@ -1,6 +1,6 @@
 """Finds and quotes each topic's best documents."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
 from itertools import groupby, islice, pairwise
 from operator import itemgetter
 from typing import Any
@@ -19,7 +19,7 @@ _DOUBT = 20  # added to a document's length, so that a very short one does not w
 
 Candidate = tuple[int, float, int, float]
 """A topic, a document's score for it, that document's row, and the topic's share of it."""
-Openings = dict[int, NDArray[np.int32]]
+Openings = MutableMapping[int, NDArray[np.int32]]
 """The first tokens of some rows, with -1 where some are missing."""
 
 

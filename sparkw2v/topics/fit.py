@@ -4,6 +4,7 @@ import json
 import logging
 import time
 import warnings
+from collections import ChainMap
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -21,11 +22,12 @@ from sparkw2v.network.peers import Channel, FileChannel, follow_job
 from sparkw2v.storage.folder import Folder, Scratch
 from sparkw2v.topics.blocks import join_cells
 from sparkw2v.topics.checkpoint import TopicCheckpoint
-from sparkw2v.topics.examples import Candidate, Openings, find_openings, quote_examples
+from sparkw2v.topics.examples import find_openings, quote_examples
 from sparkw2v.topics.job import OUTCOME, TopicJob
 from sparkw2v.topics.model import Topics, with_totals
 from sparkw2v.topics.model_folder import read_priors
 from sparkw2v.topics.plan import TopicBackend, TopicPlan
+from sparkw2v.topics.scores import score_corpus_coherence
 from sparkw2v.topics.settings import TopicSettings
 from sparkw2v.topics.words import (
     LEADING_WORDS,
@@ -86,11 +88,10 @@ def fit(
         progress.finish(outcome["training"], outcome["resumed"])
         model = _assemble(vocabulary, plan, job, outcome, outputs)
 
-    best: list[Candidate] = outcome["best"]
-    rows, openings = np.unique([row for _, _, row, _ in best]), Openings()
-    for found in backend.map_chunks(corpus, quotable, partial(find_openings, rows)):
-        openings |= found
+    map_chunks, best = partial(backend.map_chunks, corpus, quotable), outcome["best"]
+    openings = ChainMap(*map_chunks(partial(find_openings, np.unique([each[2] for each in best]))))
     model.training["examples"] = quote_examples(best, openings, quotable, settings.k)
+    model.training["coherence"] = score_corpus_coherence(model, map_chunks)
     model.training["seconds"] = time.perf_counter() - started
     if not (lists.stop_words or settings.drop_top):
         leading, _ = model.describe(LEADING_WORDS)
@@ -149,6 +150,8 @@ class _SweepProgress:
         if not self._progress:
             self._show(training, resumed, history[min(resumed, len(history) - 1)])
         self._show(training, resumed, history[-1])
+        if training["stoppedEarly"]:
+            log.info("stopped early, as the validation perplexity no longer fell")
 
     def close(self) -> None:
         if self._progress:
@@ -165,12 +168,12 @@ class _SweepProgress:
 
 
 def _figures(record: dict[str, Any]) -> str:
-    likelihood = record["logLikelihood"]
+    likelihood, held_out = record["logLikelihood"], record.get("validationPerplexity")
     return (
         f"log-likelihood {'unknown' if likelihood is None else f'{likelihood:.3f}'}, "
         f"{record['seconds']:.2f} s a sweep, topics of {record['smallestTopic']:,} to "
         f"{record['largestTopic']:,} tokens"
-    )
+    ) + (f", validation perplexity {held_out:,.1f}" if held_out else "")
 
 
 def _announce(plan: TopicPlan, training: dict[str, Any], resumed: int) -> None:

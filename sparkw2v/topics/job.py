@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from sparkw2v.base.hashing import mix_bits, stream_seed
+from sparkw2v.base.naming import named
 from sparkw2v.corpus.segments import Segment
-from sparkw2v.errors import Sparkw2vError
+from sparkw2v.errors import InputError, Sparkw2vError
 from sparkw2v.native.sweeps import Block, Labels, Partition
 from sparkw2v.native.threads import stoppable_pool
 from sparkw2v.native.topics import OPENER, UNSEATED, Counts, Priors
@@ -24,14 +25,17 @@ from sparkw2v.network.peers import Channel, Output, WorkerContext
 from sparkw2v.redaction import params_without_secrets
 from sparkw2v.storage.folder import Folder
 from sparkw2v.storage.manifests import SavePolicy
+from sparkw2v.storage.schemas import parse_settings
 from sparkw2v.topics.blocks import pack_cells, unpack_cells
 from sparkw2v.topics.checkpoint import Share, TopicCheckpoint
 from sparkw2v.topics.examples import Candidate, find_candidates, keep_best
 from sparkw2v.topics.model import CellDelta, no_counts
 from sparkw2v.topics.model_folder import read_priors, read_training
-from sparkw2v.topics.partition import count_topics, digest_documents, read_documents
+from sparkw2v.topics.partition import HELD_OUT, count_topics, digest_documents, read_documents
 from sparkw2v.topics.plan import TopicPlan
 from sparkw2v.topics.sampler import Sampler, partitions_of
+from sparkw2v.topics.settings import TopicSettings
+from sparkw2v.topics.validation import choose_last_sweep, score_held_out
 
 OUTCOME = -1
 """Numbers the output that has all but the cells, as JSON. The others are blocks."""
@@ -61,7 +65,7 @@ class TopicJob:
     def run(self, context: WorkerContext) -> Iterator[Output]:
         plan = self.plan()
         with stoppable_pool(plan.threads) as pool:
-            group = PeerGroup(context, pool, "sampler", 900.0)
+            group = PeerGroup(context, pool, "sampler", plan.settings.shard_timeout)
             work = _Work(self, plan, context, group)
             work.sweep_until_done()
             outcome = work.sum_up()
@@ -98,6 +102,7 @@ class _Work:
         layout = plan.deal_blocks()
         self._own = {at: layout[at] for at in partitions_of(group.number, group.size, len(layout))}
         self._saves, self._told = SavePolicy(plan.settings.checkpoint_interval), 0.0
+        self._held_out = read_documents(self._segments, 0, HELD_OUT)  # the first sampler's counts
         self._fingerprint, self._training = self._survey()
         shares, priors = self._resume()
         self._summed = [share.summed for share in shares]
@@ -123,16 +128,22 @@ class _Work:
     def sweep_until_done(self) -> None:
         """Sweeps, averages and saves, and tells the driver how that goes."""
         plan, sampler, history = self._plan, self._sampler, self._training["sweeps"]
-        while (sweep := len(history) + 1) <= plan.settings.max_iter:
+        last = choose_last_sweep(plan.settings, history)
+        averaged = plan.averaged_sweeps(last)
+        while (sweep := len(history) + 1) <= last:
             started = time.perf_counter()
-            record = {"sweep": sweep, **sampler.sweep(sweep)}
-            if sweep in plan.averaged_sweeps:
+            history.append(record := {"sweep": sweep, **sampler.sweep(sweep)})
+            if sweep in averaged:
                 self._summed = self._group.each(self._add_state, range(len(self._own)))
-            history.append(record | {"seconds": time.perf_counter() - started})
+            if plan.settings.validates_after(sweep):
+                record["validationPerplexity"] = self._validate()
+                averaged = plan.averaged_sweeps(last := choose_last_sweep(plan.settings, history))
+            record["seconds"] = time.perf_counter() - started
             self._tell_driver()
-            self._save_if_due()
+            self._save_if_due(is_last=sweep == last)
             if self._job.watcher and (counts := sampler.gather_counts()):
                 self._job.watcher(counts, sampler.priors, self._training)
+        self._training["stoppedEarly"] = last < plan.settings.max_iter
 
     def sum_up(self) -> dict[str, Any]:
         """Returns the job's outcome, which is whole on the first sampler."""
@@ -160,6 +171,15 @@ class _Work:
             np.savez(stored, *pack_cells(counts.cells))
             yield number, stored.getvalue()
 
+    def _validate(self) -> float:
+        """Has the first sampler score the held-out documents, and returns their perplexity."""
+        found = None
+        if counts := self._sampler.gather_counts():
+            found = score_held_out(
+                self._plan, self._group, counts, self._sampler.priors, self._held_out
+            )
+        return float(self._group.broadcast_from_root(found))
+
     def _survey(self) -> tuple[str, dict[str, Any]]:
         """Returns a fingerprint of the documents and their sizes, if they are whole."""
         plan = self._plan
@@ -172,10 +192,16 @@ class _Work:
         own = self._group.each(survey, self._own)
         every = self._group.all_reduce_json(own, lambda lists: sorted(chain(*lists)))
         _, digests, documents, tokens = zip(*every, strict=True)
-        if not plan.settings.max_doc_terms and sum(tokens) != plan.tokens:
+        held_out = self._group.broadcast_from_root(len(self._held_out.tokens))
+        if not plan.settings.max_doc_terms and (found := sum(tokens) + held_out) != plan.tokens:
             raise Sparkw2vError(
-                f"the partitions hold {sum(tokens):,} tokens, and {plan.tokens:,} were counted: "
+                f"the partitions hold {found:,} tokens, and {plan.tokens:,} were counted: "
                 "part of the encoded corpus is missing, changed or out of the tasks' reach"
+            )
+        if plan.settings.validation_fraction and not (held_out and sum(tokens)):
+            raise InputError(
+                f"{named('validationFraction')} holds out {'every' if held_out else 'no'} "
+                "document; change it, or give more and shorter documents"
             )
         sizes = {"rows": plan.rows, "documents": sum(documents), "tokens": sum(tokens)}
         training = sizes | {"resolved": {"numPartitions": plan.partitions}, "sweeps": []}
@@ -189,9 +215,10 @@ class _Work:
             return [Share(np.empty(0, np.uint16), each, None) for each in empty], plan.first_priors
         checkpoint.check_documents(manifest, self._fingerprint)
         with checkpoint.reading():
-            if manifest["params"]["maxIter"] != plan.settings.max_iter:
+            history = self._training["sweeps"] = read_training(manifest)["sweeps"]
+            then = parse_settings(manifest["params"], TopicSettings)
+            if choose_last_sweep(then, history) != choose_last_sweep(plan.settings, history):
                 manifest["summed"] = None  # other sweeps are averaged now
-            self._training["sweeps"] = read_training(manifest)["sweeps"]
             shares = checkpoint.read_shares(manifest, self._own, plan.terms, topics)
             self._check_labels(shares)
             return shares, read_priors(manifest["priors"], len(plan.terms.levels))
@@ -233,12 +260,10 @@ class _Work:
             self._job.channel.write(0, json.dumps([latest, self._resumed]).encode())
         self._told = time.monotonic()
 
-    def _save_if_due(self) -> None:
+    def _save_if_due(self, is_last: bool) -> None:
         plan, checkpoint, done = self._plan, self._job.checkpoint, len(self._training["sweeps"])
-        if done == plan.settings.max_iter:
-            is_due = bool(plan.settings.checkpoint_dir)  # a snapshot would not be used
-        else:
-            is_due = self._saves.is_due(done)
+        # A snapshot of the last sweep would not be used.
+        is_due = bool(plan.settings.checkpoint_dir) if is_last else self._saves.is_due(done)
         if not (checkpoint and self._group.broadcast_from_root(is_due)):
             return
         manifest = {

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +40,7 @@ class _Sweep(TypedDict):
     smallestTopic: float
     largestTopic: float
     logLikelihood: float | None
+    validationPerplexity: NotRequired[float]
 
 
 class _Resolved(TypedDict):
@@ -64,6 +65,7 @@ class _Finished(TypedDict):
 
     seconds: float
     examples: list[list[_Example]]
+    coherence: NotRequired[list[float] | None]
 
 
 def holds_topics(folder: Folder) -> bool:
@@ -98,8 +100,10 @@ def _load(folder: Folder) -> tuple[Topics, dict[str, Any] | None]:
     manifest = read_manifest(folder, MANIFEST, _FORMAT, _VERSION)
     with reading(folder, MANIFEST):
         model = read_model(folder, manifest)
-        if len(parse(model.training, _Finished, "training")["examples"]) != model.k:
-            raise ValueError(f"it needs examples for each of its {model.k} topics")
+        finished: dict[str, Any] = dict(parse(model.training, _Finished, "training"))
+        for name in ("examples", "coherence"):
+            if (each := finished.get(name)) is not None and len(each) != model.k:
+                raise ValueError(f"it needs {name} for each of its {model.k} topics")
         phrases = read_phrases(folder, manifest.get("phrases"))
         return replace(model, phrases=phrases), manifest["estimator"]
 

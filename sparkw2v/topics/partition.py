@@ -16,8 +16,8 @@ from sparkw2v.native.topics import OPENER, UNSEATED, Terms
 from sparkw2v.network.peers import SegmentSource
 from sparkw2v.topics.words import narrow_terms
 
-TRAINED = 0
-"""The step of the one segment that has a partition's documents, in the order of the input."""
+TRAINED, HELD_OUT = 0, 1
+"""The steps of a partition's segments. Only the first partition has held-out documents."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class DocumentPartitioner:
     """Later rows of the vocabulary are dropped."""
     most_tokens: int | None
     """The most tokens that one document keeps."""
+    held_out_share: float
 
     def parts(self, chunk: EncodedChunk) -> Iterator[SegmentPart]:
         """Splits a chunk among the partitions."""
@@ -42,13 +43,15 @@ class DocumentPartitioner:
             tokens = tokens[_sample(keys, lengths, self.most_tokens)]
             lengths = np.minimum(lengths, self.most_tokens)
         owners = (keys % np.uint64(self.partitions)).astype(np.uint16)
+        owners[mix_bits(keys) < np.uint64(self.held_out_share * 2**64)] = self.partitions
         tokens = tokens[np.argsort(np.repeat(owners, lengths), kind="stable")]
         start = 0
-        for partition in np.unique(owners).tolist():
-            mine = owners == partition
+        for owner in np.unique(owners).tolist():
+            mine = owners == owner
             stop = start + int(lengths[mine].sum())
-            segment = Segment(TRAINED, rows[mine], lengths[mine], tokens[start:stop])
-            yield SegmentPart(partition, TRAINED, int(segment.documents[0]), segment.to_bytes())
+            partition, step = (0, HELD_OUT) if owner == self.partitions else (owner, TRAINED)
+            segment = Segment(step, rows[mine], lengths[mine], tokens[start:stop])
+            yield SegmentPart(partition, step, int(segment.documents[0]), segment.to_bytes())
             start = stop
 
 

@@ -27,7 +27,7 @@ from sparkw2v.topics.settings import TopicSettings
 _FEWEST_TOKENS, _USUAL_TOKENS, _MOST_TOKENS = 250_000, 50_000_000, 200_000_000  # in a partition
 _TURN_TOKENS = 5_000  # of one partition and one block; fewer take less time than the turn's call
 _FEW_PARTITIONS = 64  # whose turns never take long, however short they are
-_SCORED_TOKENS = 50_000
+_SCORED_TOKENS, _MOST_HELD_OUT_TOKENS = 50_000, 200_000
 _TOPIC_TOKENS_ABREAST = 256  # of an average topic, for each token that is drawn at once
 
 _TOKEN_BYTES, _LOADING_BYTES, _DOCUMENT_BYTES, _ROW_BYTES = 10, 24, 192, 96
@@ -88,8 +88,9 @@ class TopicPlan:
     @property
     def partitioner(self) -> DocumentPartitioner:
         settings = self.settings
+        held_out = min(settings.validation_fraction, _MOST_HELD_OUT_TOKENS / self.tokens)
         return DocumentPartitioner(
-            self.partitions, settings.seed, len(self.counts), settings.max_doc_terms
+            self.partitions, settings.seed, len(self.counts), settings.max_doc_terms, held_out
         )
 
     def deal_blocks(self) -> list[BlockTerms]:
@@ -118,12 +119,13 @@ class TopicPlan:
         records = self.rows * _DOCUMENT_BYTES + min(self.rows * self.settings.k, self.tokens) * 10
         own = _TOKEN_BYTES * self.tokens + records + _HELD_CELL_BYTES * self.most_cells
         loading = _LOADING_BYTES * self.tokens * self.threads / self.partitions
-        return int(share * own + loading + _ROW_BYTES * len(self.terms))
+        scoring = self.driver_bytes if self.settings.validation_fraction else 0
+        return int(share * own + loading + scoring + _ROW_BYTES * len(self.terms))
 
-    @cached_property
-    def averaged_sweeps(self) -> range:
-        """The sweeps whose counts the model averages, which are no more than a cell can count."""
-        last, quarter = self.settings.max_iter, max(self.settings.max_iter // 4, 1)
+    def averaged_sweeps(self, last: int) -> range:
+        """Returns the sweeps whose counts a fit of that many averages. They are no more than a cell
+        can count."""
+        quarter = max(last // 4, 1)
         samples = min(self.settings.samples, quarter, (2**31 - 1) // int(self._demand.max()))
         return range(last, 0, -(quarter // samples))[:samples]
 

@@ -83,6 +83,21 @@ class TopicSettings(Checked):
     inference_iter: int = setting(
         40, int, "sweeps over a new document to find its topics", least=1, most=1_000_000
     )
+    validation_fraction: float = setting(
+        0.0,
+        float,
+        "share of the documents held out for the validation perplexity",
+        least=0,
+        most=0.5,
+    )
+    validation_interval: int = setting(10, int, "sweeps between validations", least=1, most=_INT32)
+    early_stopping_patience: int | None = setting(
+        None,
+        int,
+        "after this many validations with no new best, make only the sweeps that are averaged",
+        least=1,
+        most=_INT32,
+    )
     checkpoint_dir: str | None = setting(
         None, str, "folder for checkpoints; a fit resumes from the one that it finds there"
     )
@@ -93,9 +108,27 @@ class TopicSettings(Checked):
         least=1,
         most=_INT32,
     )
+    shard_port: int | None = setting(
+        None,
+        int,
+        "on Spark, samplers listen on the first free port from here; automatic: any free port",
+        least=1,
+        most=65_535,
+    )
+    shard_timeout: float = setting(
+        900.0,
+        float,
+        "seconds that a sampler waits for a silent one before the stage fails",
+        above=0,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.early_stopping_patience and not self.validation_fraction:
+            raise InputError(
+                f"{named('earlyStoppingPatience')} needs held-out documents; set "
+                f"{named('validationFraction')}"
+            )
         if self.cutoff_end > self.cutoff_start:
             raise InputError(
                 f"the cutoff can only fall, but {named('cutoffEnd')} = {self.cutoff_end} is above "
@@ -111,11 +144,19 @@ class TopicSettings(Checked):
         """Says whether the priors are drawn again after this sweep."""
         return bool(self.resample_interval) and sweep % self.resample_interval == 0
 
+    def validates_after(self, sweep: int) -> bool:
+        """Says whether the held-out documents are scored after this sweep."""
+        return bool(self.validation_fraction) and sweep % self.validation_interval == 0
+
     def warn_of_idle_settings(self) -> None:
         """Warns of settings that have no effect, and of a cutoff that never reaches its end."""
         self.warn_of_idle(
             {
                 "cutoffInterval": self.cutoff_start == self.cutoff_end and "the cutoff is fixed",
+                "validationInterval": not self.validation_fraction
+                and f"{named('validationFraction')} is not set",
+                "validationFraction": self.max_iter < self.validation_interval
+                and f"{named('maxIter')} is below {named('validationInterval')}",
                 "checkpointInterval": not self.checkpoint_dir
                 and f"{named('checkpointDir')} is not set",
             }

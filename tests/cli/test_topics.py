@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sparkw2v import TopicModel
 from sparkw2v.storage.folder import ArrowFolder
 from sparkw2v.topics import model_folder as topic_folder
 from sparkw2v.topics.settings import TopicSettings
@@ -129,3 +130,13 @@ def test_the_job_gives_the_bits_of_a_fit_without_spark(cli):
     assert done.returncode == 0, done.stderr
     cli(f"{TOPICS} here")
     assert_same_topics(load("job"), load("here"))
+
+
+def test_a_fit_stores_each_topics_coherence_for_its_report(cli):
+    result = json.loads(
+        cli(f"{TOPICS} model --drop-top 1 --min-count 20 --report r.html --json").out
+    )
+    scores = TopicModel.load("model").coherence("docs.txt")
+    np.testing.assert_allclose(load("model").training["coherence"], scores)
+    assert result["coherence"] == pytest.approx(scores.mean())
+    assert all(f'"coherence">{score:.2f}<' in Path("r.html").read_text() for score in scores)

@@ -1,5 +1,6 @@
 import inspect
 import math
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,13 +9,15 @@ from pyspark.ml.clustering import LDA
 from pyspark.ml.feature import Tokenizer
 
 from sparkw2v import PitmanYorTopics, PitmanYorTopicsModel
-from sparkw2v.errors import InputError
+from sparkw2v.errors import InputError, PlacementError
 from sparkw2v.spark.backend import SparkBackend
 from sparkw2v.spark.corpus.rows import RowsCorpus
+from sparkw2v.spark.training.gang_task import GangTask
 from sparkw2v.storage.folder import ArrowFolder
 from sparkw2v.topics import model_folder as topic_folder
 from sparkw2v.topics.settings import DECLARED, TopicSettings
 from sparkw2v.topics.words import WordLists
+from tests.cluster.faults import around_gang_tasks
 from tests.helpers import cached_rdds, token_table
 from tests.topics.helpers import HELD_OUT, ROWS, K, assert_same_topics, encoded, fit_topics
 
@@ -98,9 +101,22 @@ def test_names_are_those_of_mllib(spark):
 @pytest.mark.parametrize("slots", [(1, 2), (2, 1)], ids=["threads", "tasks"])
 def test_a_gang_gives_the_bits_of_a_fit_without_spark(spark, monkeypatch, slots):
     monkeypatch.setattr(SparkBackend, "topic_workers", lambda _: slots)
-    params = PARAMS | {"numPartitions": 3}
+    params = PARAMS | {"numPartitions": 3, "validationFraction": 0.1}
     model = PitmanYorTopics(inputCol="tokens", **params).fit(token_table(spark, ROWS))
-    assert_same_topics(model._topics, fit_topics(**params))
+    assert_same_topics(model._topics, here := fit_topics(**params))
+    key = "validationPerplexity"
+    assert model.history[9][key] == here.training["sweeps"][9][key]
+
+
+def test_samplers_with_no_route_to_each_other_go_on_as_one(spark, monkeypatch, caplog):
+    def refuse(_, peers):
+        if len(peers) > 1:
+            raise PlacementError("there is no route")
+
+    monkeypatch.setattr(SparkBackend, "topic_workers", lambda _: (2, 1))
+    with around_gang_tasks(lambda: patch.object(GangTask, "_check_routes", refuse)):
+        assert_same_topics(fit_watched(spark, None), fit_topics(**PARAMS))
+    assert "going on with one sampler: there is no route" in caplog.text
 
 
 @pytest.mark.any_spark

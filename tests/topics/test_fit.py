@@ -150,6 +150,8 @@ def test_integer_tokens_take_stop_words_and_back_off():
         ({"discount": 1}, "discount must be"),
         ({"cutoffEnd": 3}, "the cutoff can only fall"),
         ({"cutoffStart": 10**6, "cutoffEnd": 10**6}, "no word reaches the last sweep's cutoff"),
+        ({"earlyStoppingPatience": 2}, "needs held-out documents"),
+        ({"validationFraction": 1e-9}, "holds out no document"),
         ({"dropTop": 150}, "leave none of the 150 words"),
         ({"memory": 1000}, "lower k or maxVocabSize"),
     ],

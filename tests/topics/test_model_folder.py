@@ -46,6 +46,7 @@ def test_round_trip(model, folder):
         lambda m: m["priors"]["words"].pop(),
         lambda m: m["counts"].update(samples=0),
         lambda m: m["training"].update(examples=[]),
+        lambda m: m["training"].update(coherence=[0.5]),
         lambda m: m["training"]["sweeps"][0].update(seconds="soon"),
     ],
 )

@@ -20,7 +20,7 @@ import numpy as np
 from faults import around_gang_tasks, kill_own_executor
 from pyspark.sql import SparkSession
 
-from sparkw2v import Word2Vec, Word2VecModel
+from sparkw2v import PitmanYorTopics, PitmanYorTopicsModel, Word2Vec, Word2VecModel
 from sparkw2v.word2vec.training.devices import Device
 
 FOLDER, STEPS = Path(sys.argv[1]), json.loads(bytes.fromhex(sys.argv[2]))
@@ -55,6 +55,21 @@ def fit_and_serve(words, params):
         "mean_error": np.abs(np.mean([row.vector for row in own.collect()], 0) - first_mean).max(),
         "synonym": (found[0].word, model.findSynonymsArray(found[0].word, 1)[0][0]),
         "neighbours": {row.word: row.neighbours[0].word for row in found},
+    }
+
+
+def fit_topics(documents, params):
+    """Each document has 50 tokens of one of four themes, and a word starts with its theme."""
+    word = "concat(id % 4, '-', pmod(hash(id, i), 5000))"
+    row = f"transform(sequence(1, 50), i -> {word}) as tokens"
+    rows, path = spark.range(0, documents, 1, 4).selectExpr(row), f"/models/{uuid.uuid4().hex}"
+    fitted = PitmanYorTopics(inputCol="tokens", **params).fit(rows)
+    fitted.save(path)
+    model = PitmanYorTopicsModel.load(path)
+    return {
+        "tokens": model.history[-1]["tokens"],
+        "topics": [(topic.size, topic.terms) for topic in model.describeTopics(10).collect()],
+        "mix": model.transform(rows.limit(1)).first().topicDistribution.toArray().tolist(),
     }
 
 

@@ -35,6 +35,19 @@ def test_a_default_fit_is_trained_and_served(yarn, tmp_path, name, mode):
         assert job.peaks[heap] < shape.container_megabytes - 0.95 * heap
 
 
+@pytest.mark.parametrize("name", SHAPES)
+def test_topics_are_fitted_by_a_gang(yarn, tmp_path, name):
+    shape, step = SHAPES[name], ("fit_topics", 60_000, {"k": 8, "maxIter": 60})
+    with yarn.nodes(shape, executors=3):
+        job = Application(yarn, tmp_path, shape.settings(), step)
+        (result,) = job.results()
+    print(job.log, dict(job.peaks))
+    assert "going on with one sampler" not in job.log
+    assert result["tokens"] == 3_000_000 and sum(result["mix"]) == pytest.approx(1)
+    themes = [{word[0] for word in words} for size, words in result["topics"] if size > 100_000]
+    assert all(len(each) == 1 for each in themes) and set().union(*themes) == set("0123")
+
+
 def test_cached_data_on_a_full_cluster_gives_way(yarn, tmp_path):
     shape, steps = SHAPES["emr-small"], [("fill_caches",), ("fit_and_serve", SIZES[0], {})]
     with yarn.nodes(shape, executors=1):

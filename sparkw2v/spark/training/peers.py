@@ -36,19 +36,19 @@ def spark_peers(fit: Fit[Any], role: str, peers: range) -> Iterator["SparkPeers"
 class GangPeers:
     """A `PeerRunner` whose peers are tasks of one stage, and reach each other over Arrow Flight."""
 
-    gang: Gang
+    _gang: Gang
 
     def __init__(self, spark: SparkSession, scratch_dir: str | None, cleanup: ExitStack) -> None:
         self._spark, self._cleanup = spark, cleanup
         self._broadcaster = broadcaster_for(spark, scratch_dir)
         cleanup.callback(clean_up, self._broadcaster.close)
-        self.cipher = Cipher() if cluster.encrypts_disks(spark) else None
+        self._cipher = Cipher() if cluster.encrypts_disks(spark) else None
 
     def run(self, job: PeerJob, receive: Receive) -> None:
-        self.gang.run(job, receive)
+        self._gang.run(job, receive)
 
     def cancel(self) -> None:
-        self.gang.cancel()
+        self._gang.cancel()
 
     def share(self, value: Value) -> Callable[[], Value]:
         handle = self._broadcaster.broadcast(value)
@@ -67,7 +67,7 @@ class SparkPeers(GangPeers):
         super().__init__(spark, plan.settings.scratch_dir, cleanup)
         # Cached data would pin the executors whose places the resized ones need.
         staging = _staging_folder(spark) if plan.resizes and not fit.folder else None
-        staged_with = self.cipher if staging else None
+        staged_with = self._cipher if staging else None
         parts = shuffle.segment_parts(corpus, fit.vocabulary, plan.partitioner, staged_with)
         if staging:
             cleanup.callback(clean_up, staging.remove)
@@ -83,7 +83,7 @@ class SparkPeers(GangPeers):
             *(role, peers, tasks, each, plan.settings.shard_port, plan.settings.shard_timeout),
             *(plan.resizes, plan.device.is_gpu, (plan.layout.rows, plan.stored_bytes)),
         )
-        self.gang = Gang(parts, needs, self.cipher, is_encrypted=bool(staged_with))
+        self._gang = Gang(parts, needs, self._cipher, is_encrypted=bool(staged_with))
 
     def run(self, job: PeerJob, receive: Receive) -> None:
         if isinstance(job, OwnerJob):  # whose outputs may be the model
