@@ -32,6 +32,7 @@ CONSTANTS = {
     "W2V_RECORD_UNIT": sweeps._UNIT,
     "W2V_GROUP_BYTES": sweeps._GROUP_BYTES,
     "W2V_GROUP_DISHES": sweeps._GROUP_DISHES,
+    "W2V_TOKENS_AHEAD": sweeps._TOKENS_AHEAD,
     "W2V_MOST_ABREAST": sweeps.MOST_ABREAST,
 }
 

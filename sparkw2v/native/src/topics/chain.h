@@ -14,7 +14,8 @@
 
 #define DICE W2V_MOST_ABREAST /* uniform numbers that are drawn at once */
 
-/* What each of a token's uniform numbers decides. */
+/* What each of a token's uniform numbers decides. Only sparse records need PART, and those after it
+ * are for leaving coarser terms. */
 enum { LEAVE_DOCUMENT, LEAVE_BASE, LEAVE_WORD, PICK, OPEN_DOCUMENT, OPEN_BASE, OPEN_WORD, PART };
 
 typedef struct {
@@ -39,7 +40,6 @@ typedef struct {
     process documents, shared, words[W2V_MAX_LEVELS];
     w2v_total *bases, base_total; /* the shared process */
     float *joins, spread;         /* the documents' base is in proportion to join + spread */
-    int64_t root_customers;       /* the tables of the last level */
     uint32_t generators[4][DICE];
     uint64_t random;
     float *memory; /* zeros that `take` has yet to hand out */

@@ -25,6 +25,35 @@ INLINE uint32_t lanes_at_most(vec a, vec b) {
 #endif
 }
 
+/* Returns a bit for each lane that is not above 0. */
+INLINE uint32_t zero_lanes(ivec x) { return lanes_at_most(as_floats(x), splat(0)); }
+
+/* Takes lanes from `a` and `b` in turn: their first halves to both[0], and the rest to both[1]. */
+INLINE void interleave(vec a, vec b, vec *both) {
+#if LANES == 16
+    const ivec first = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    both[0] = _mm512_permutex2var_ps(a, (__m512i)first, b);
+    both[1] = _mm512_permutex2var_ps(a, (__m512i)(first + 8), b);
+#elif LANES == 8
+    vec low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+    both[0] = _mm256_permute2f128_ps(low, high, 0x20);
+    both[1] = _mm256_permute2f128_ps(low, high, 0x31);
+#else
+    both[0] = (vec){a[0], b[0], a[1], b[1]};
+    both[1] = (vec){a[2], b[2], a[3], b[3]};
+#endif
+}
+
+/* Turns as many vectors as one has lanes. */
+INLINE void transpose(vec *rows) {
+    UNROLLED_FOR (int pass = 0; pass < __builtin_ctz(LANES); pass++) {
+        vec mixed[LANES];
+        UNROLLED_FOR (int i = 0; i < LANES / 2; i++)
+            interleave(rows[i], rows[i + LANES / 2], mixed + 2 * i);
+        UNROLLED_FOR (int i = 0; i < LANES; i++) rows[i] = mixed[i];
+    }
+}
+
 /* Adds to each lane all those before it. */
 INLINE vec running_sums(vec x) {
 #if LANES == 16
@@ -56,21 +85,27 @@ INLINE float finish_sums(float *rising, uint32_t vectors) {
     return across[LANES - 1];
 }
 
-/* Draws one of those weights, given a uniform number: first a lane, and then one of its weights.
+/* Returns the position of the first of a lane's running sums that is above `value`, or the last. */
+INLINE uint32_t pick_in_lane(const float *rising, uint32_t vectors, uint32_t lane, float value) {
+    const float *sums = rising + lane;
+    uint32_t at = 0;
+    if (vectors <= FEW_VECTORS) {
+        for (size_t i = 0; i + 1 < vectors; i++) at += sums[i * LANES] <= value;
+    } else {
+        for (; vectors > 1; vectors -= vectors / 2)
+            at += vectors / 2 & -(uint32_t)(sums[(at + vectors / 2 - 1) * LANES] <= value);
+    }
+    return at * LANES + lane;
+}
+
+/* Draws one of the weights, given a uniform number: first a lane, and then one of its weights.
  * Rounding may pick a weight of 0, about once in 2^24 draws. */
 INLINE uint32_t pick(const float *rising, uint32_t vectors, float u) {
     const float *across = rising + vectors * LANES, *last = across - LANES;
     float value = u * across[LANES - 1];
     uint32_t passed = lanes_at_most(load(across), splat(value));
-    uint32_t lane = (uint32_t)__builtin_ctz(~passed | 1u << (LANES - 1)), at = 0;
-    value -= across[lane] - last[lane];
-    if (vectors <= FEW_VECTORS) {
-        for (uint32_t i = 0; i + 1 < vectors; i++) at += rising[i * LANES + lane] <= value;
-    } else {
-        for (; vectors > 1; vectors -= vectors / 2)
-            at += vectors / 2 & -(uint32_t)(rising[(at + vectors / 2 - 1) * LANES + lane] <= value);
-    }
-    return at * LANES + lane;
+    uint32_t lane = (uint32_t)__builtin_ctz(~passed | 1u << (LANES - 1));
+    return pick_in_lane(rising, vectors, lane, value - (across[lane] - last[lane]));
 }
 
 #endif

@@ -27,6 +27,7 @@ typedef struct {
     float shares[W2V_MAX_LEVELS + 1]; /* the word's part of its term at each level, and of all */
     float *factors[W2V_MAX_LEVELS + 1];
     double masses[W2V_MAX_LEVELS + 1]; /* sums of factor * (join + spread) */
+    int64_t root_customers;            /* the tables of the last level */
     float *rising, dice[DICE];
 } sparse_chain;
 
@@ -54,7 +55,7 @@ INLINE void leave_topic(chain *c, sparse_chain *s, int64_t levels, uint32_t topi
         leaves = takes_table(c->words + level, term->customers[topic], term->tables[topic], u);
         add_to_cell(c->words + level, s->levels + level, topic, -1, -leaves);
     }
-    c->root_customers -= leaves;
+    s->root_customers -= leaves;
 }
 
 INLINE void enter_topic(chain *c, sparse_chain *s, int64_t levels, uint32_t topic) {
@@ -67,7 +68,7 @@ INLINE void enter_topic(chain *c, sparse_chain *s, int64_t levels, uint32_t topi
         opens = chosen >= rising[level];
         add_to_cell(c->words + level, s->levels + level, topic, 1, opens);
     }
-    c->root_customers += opens;
+    s->root_customers += opens;
 }
 
 INLINE void weigh_shares(const chain *c, sparse_chain *s, int64_t levels) {
@@ -75,7 +76,7 @@ INLINE void weigh_shares(const chain *c, sparse_chain *s, int64_t levels) {
     for (int64_t level = 0; level < levels; level++) {
         const spread_term *term = &s->levels[level].term;
         int64_t above =
-            level + 1 < levels ? s->levels[level + 1].term.total.customers : c->root_customers;
+            level + 1 < levels ? s->levels[level + 1].term.total.customers : s->root_customers;
         s->shares[level + 1] = s->shares[level] * (float)(learnt * term->total.tables + 1) /
                                (float)(learnt * above + term->siblings);
     }
@@ -231,6 +232,8 @@ static void sample_sparsely(chain *c) {
         for (uint32_t topic = 0; topic < c->topics; topic++)
             weigh_totals(c->words + level, here, topic);
     }
+    for (uint32_t topic = 0; topic < c->topics; topic++)
+        s.root_customers += s.levels[levels - 1].totals[topic].tables;
     if (levels == 1)
         sample_words(c, &s, 1);
     else

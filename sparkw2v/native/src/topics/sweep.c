@@ -19,9 +19,7 @@ static void start_chain(chain *c) {
         c->words[level] = process_of(block->words + level);
     c->joins = take(c, 1);
     c->bases = block->totals + block->levels * block->topics;
-    const w2v_total *last_level = c->bases - block->topics;
     for (uint32_t topic = 0; topic < c->topics; topic++) {
-        c->root_customers += last_level[topic].tables;
         add_to(&c->base_total, c->bases[topic].customers, c->bases[topic].tables);
         if (block->shared_topics) add_to_base(c, topic, 0, 0);
     }
