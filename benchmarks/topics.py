@@ -52,7 +52,8 @@ def in_order(words: Any, chances: Chances) -> Chances:
 
 
 def timed_fit(fit: Callable[[], Topics]) -> Run:
-    started, model = time.perf_counter(), fit()
+    started = time.perf_counter()
+    model = fit()
     seconds, words = time.perf_counter() - started, model.vocabulary.words.to_pylist()
     return Run(seconds, in_order(words, model.chances(np.arange(len(words)))))
 
@@ -81,12 +82,15 @@ def topica_lda(split: Split, k: int, sampler: str) -> Run:
     import topica
 
     corpus = topica.Corpus.from_documents(token_array(split).to_pylist())
-    priors = {"alpha_sum": 5.0, "burn_in": 20, "optimize_interval": 10}
-    model, started = (
-        topica.LDA(k, sampler=sampler, num_threads=CORES, **priors),
-        time.perf_counter(),
-    )
-    extras = {"num_samples": 1, "sample_interval": 1, "keep_theta_draws": False, "check_every": 0}
+    priors: dict[str, Any] = {"alpha_sum": 5.0, "burn_in": 20, "optimize_interval": 10}
+    model = topica.LDA(k, sampler=sampler, num_threads=CORES, **priors)
+    extras: dict[str, Any] = {
+        "num_samples": 1,
+        "sample_interval": 1,
+        "keep_theta_draws": False,
+        "check_every": 0,
+    }
+    started = time.perf_counter()
     model.fit(corpus, iters=SWEEPS, **extras)
     return Run(time.perf_counter() - started, in_order(model.vocabulary, model.topic_word.T))
 

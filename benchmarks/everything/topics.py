@@ -62,7 +62,8 @@ def _races(split: Split, k: int) -> Iterator[Row]:
         return Row(
             *(f"To the perplexity of {topics.SWEEPS} sweeps at k = {k:,}", PYTHON),
             f"{len(split.train):,} documents of 20 Newsgroups",
-            *(lambda: Timed(*topics.ours(split, k, sweeps())), name, _timed(peer)),
+            lambda: Timed(*topics.ours(split, k, sweeps())),
+            *(name, _timed(peer)),
             goal=4,
             quality=_perplexities(split),
         )

@@ -29,7 +29,7 @@ from sparkw2v.storage.schemas import parse_settings
 from sparkw2v.topics.blocks import pack_cells, unpack_cells
 from sparkw2v.topics.checkpoint import Share, TopicCheckpoint
 from sparkw2v.topics.examples import Candidate, find_candidates, keep_best
-from sparkw2v.topics.model import CellDelta, no_counts
+from sparkw2v.topics.model import list_cells, no_counts
 from sparkw2v.topics.model_folder import read_priors, read_training
 from sparkw2v.topics.partition import HELD_OUT, count_topics, digest_documents, read_documents
 from sparkw2v.topics.plan import TopicPlan
@@ -230,8 +230,8 @@ class _Work:
         for (number, block), (labels, counts, _) in zip(self._own.items(), shares, strict=True):
             text = read_documents(self._segments, number)
             sums += _sum_labels(text, labels, topics)
-            rows, own, values = CellDelta.of(counts.cells[: len(block.words)], block.words)
-            sums[-1:] -= _hash_cells(rows, own) @ (values >> 32)
+            rows, own, values = list_cells(counts.cells[: len(block.words)])
+            sums[-1:] -= _hash_cells(block.rows[rows], own) @ (values >> 32)
         *tables, checksum = self._add_up(sums).tolist()
         shared = shares[0].counts.totals[-1, :, 0].tolist()
         if checksum or (self._plan.settings.shared_topics and tables != shared):
@@ -291,5 +291,5 @@ def _sum_labels(text: Segment, labels: Labels, topics: int) -> NDArray[np.int64]
     return np.append(tables.sum(0), _hash_cells(text.tokens[seated], labels[seated] % OPENER).sum())
 
 
-def _hash_cells(rows: NDArray[np.int32], topics: NDArray[np.uint16]) -> NDArray[np.int64]:
+def _hash_cells(rows: NDArray[np.integer], topics: NDArray[np.uint16]) -> NDArray[np.int64]:
     return mix_bits(rows.astype(np.uint64) << np.uint64(16) | topics).view(np.int64)

@@ -1,13 +1,13 @@
-"""A topic model's counts: how they merge, and the word probabilities and mixtures that follow."""
+"""A topic model's counts, and the word probabilities and mixtures that follow."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from sparkw2v.base.hashing import mix_bits, stream_seed
 from sparkw2v.corpus.phrases.phrasing import Phrasing
@@ -21,31 +21,10 @@ Chances = NDArray[np.float64]
 _BLOCK_VALUES = 1 << 21
 
 
-class CellDelta(NamedTuple):
-    """The cells that changed, and by how much: what travels each way in a sweep."""
-
-    rows: NDArray[np.int32]
-    topics: NDArray[np.uint16]
-    values: NDArray[np.int64]
-
-    @classmethod
-    def of(cls, cells: csr_array, rows: NDArray[np.int64] | None = None) -> "CellDelta":
-        """Lists the cells of a sparse matrix. `rows` gives the model's row for each of its rows."""
-        names = np.arange(cells.shape[0]) if rows is None else rows
-        owners = np.repeat(names.astype(np.int32), np.diff(cells.indptr))
-        return cls(owners, cells.indices.astype(np.uint16), cells.data)
-
-    def matrix(self, shape: tuple[int, int]) -> csr_array:
-        """Returns the cells as a sparse matrix. The rows must be in order, as `of` leaves them."""
-        starts = np.searchsorted(self.rows, np.arange(shape[0] + 1, dtype=np.int32))
-        return csr_array((self.values, self.topics.astype(np.int32), starts), shape)
-
-
-def sum_matrices(matrices: Sequence[csr_array]) -> csr_array:
-    """Adds sparse matrices in pairs, which is quicker than one after another."""
-    if len(matrices) == 1:
-        return matrices[0]
-    return sum_matrices(matrices[::2]) + sum_matrices(matrices[1::2])
+def list_cells(cells: csr_array) -> tuple[NDArray[np.int32], NDArray[np.uint16], NDArray[np.int64]]:
+    """Returns each cell's row, topic and value."""
+    rows = np.repeat(np.arange(cells.shape[0], dtype=np.int32), np.diff(cells.indptr))
+    return rows, cells.indices.astype(np.uint16), cells.data
 
 
 def customers_of(cells: csr_array) -> csr_array:
@@ -76,40 +55,21 @@ def with_totals(terms: Terms, cells: csr_array, shared: Totals) -> Counts:
     return Counts(cells, totals)
 
 
-def merge_counts(terms: Terms, counts: Counts, change: csr_array, shared_change: Totals) -> Counts:
-    """Applies the partitions' summed changes to the counts, and makes the result legal. Summed
-    changes give the words' customers exactly, but not a legal number of tables.
-
-    From two customers at one table, two partitions may each take a customer and leave the table. So
-    tables are brought into range, and each level's customers are recounted from the tables of the
-    level before. The change of a single partition is legal, and passes through as it is.
-    """
-    total = counts.cells + change
-    tables = total.data.astype(np.int32).astype(np.int64)  # may be negative
-    customers = _with_values(total, (total.data - tables) >> 32)
-    wanted = _with_values(total, tables)
-    levels = []
-    seated = customers[terms.levels[0]]
-    for level, following in zip(terms.levels, [*terms.levels[1:], None], strict=True):
-        seated.eliminate_zeros()
-        legal = wanted[level].maximum(seated.sign()).minimum(seated)
-        levels.append(seated * 2**32 + legal)
-        if following:
-            seated = _sum_by_parent(legal, terms.parents[level] - following.start)
-    shared = counts.totals[-1] + shared_change
-    shared[:, 1] = np.minimum(np.maximum(shared[:, 1], 1), shared[:, 0])
-    return with_totals(terms, vstack(levels, format="csr"), shared)
-
-
 def is_legal(terms: Terms, counts: Counts) -> bool:
     """Says whether some seating of customers at tables could give these counts."""
-    nothing = no_counts(terms, counts.cells.shape[1])
-    again = merge_counts(terms, nothing, counts.cells, counts.totals[-1])
+    customers, tables = customers_of(counts.cells), tables_of(counts.cells)
+    in_base, at_base = counts.totals[-1].T
     return bool(
-        (counts.cells.data > 2**32).all()
-        and (counts.totals >= 0).all()
-        and not (again.cells != counts.cells).nnz
-        and (again.totals == counts.totals).all()
+        ((tables.data >= 1) & (tables.data <= customers.data)).all()
+        and ((at_base >= np.sign(in_base)) & (at_base >= 0) & (at_base <= in_base)).all()
+        and (with_totals(terms, counts.cells, counts.totals[-1]).totals == counts.totals).all()
+        and not any(  # a table at one level is a customer at the next
+            (
+                _sum_by_parent(tables[level], terms.parents[level] - above.start)
+                != customers[above]
+            ).nnz
+            for level, above in pairwise(terms.levels)
+        )
     )
 
 
@@ -167,6 +127,8 @@ class Topics:
 
     def best_words(self, count: int) -> tuple[NDArray[np.int64], Chances]:
         """Returns each topic's likeliest words, best first, and their chances."""
+        if len(self.priors.words) == 1:
+            return self._best_of_cells(min(count, len(self.vocabulary)))
         rows, chances = np.empty((self.k, 0), np.int64), np.empty((self.k, 0))
         for block in self._blocks(len(self.vocabulary)):
             added = np.arange(len(self.vocabulary))[block]
@@ -214,6 +176,23 @@ class Topics:
                 joint = self.chances(words[block]) * mixtures[owners[block]]
                 total += float(np.log(joint.sum(1)).sum())
         return total, len(ids)
+
+    def _best_of_cells(self, count: int) -> tuple[NDArray[np.int64], Chances]:
+        """Without back-off, a best word is in the topic's cells, or else is among the commonest."""
+        (discount, strength), cells = self._scaled.words[0], self.counts.cells
+        joining = (customers_of(cells) - discount * tables_of(cells)).tocsc()
+        commonest = np.argsort(-self._shares, kind="stable")[:count]
+        best, chances = np.empty((self.k, count), np.int64), np.empty((self.k, count))
+        for topic, (customers, tables) in enumerate(self.counts.totals[0]):
+            own = slice(*joining.indptr[topic : topic + 2])
+            rows, first = np.unique(np.append(joining.indices[own], commonest), return_index=True)
+            weights = np.append(joining.data[own], np.zeros(count))[first]
+            found = (weights + (strength + discount * tables) * self._shares[rows]) / (
+                strength + customers
+            )
+            order = np.argsort(-found, kind="stable")[:count]
+            best[topic], chances[topic] = rows[order], found[order]
+        return best, chances
 
     @cached_property
     def _scaled(self) -> Priors:

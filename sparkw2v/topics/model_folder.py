@@ -26,7 +26,7 @@ from sparkw2v.storage.manifests import MODEL_MANIFEST as MANIFEST
 from sparkw2v.storage.manifests import new_generation, read_manifest, read_one_generation
 from sparkw2v.storage.parts import Generation, Parts, check_parts, read_parts, reading
 from sparkw2v.storage.schemas import parse, parse_settings
-from sparkw2v.topics.model import CellDelta, Topics, is_legal, with_totals
+from sparkw2v.topics.model import Topics, is_legal, list_cells, with_totals
 from sparkw2v.topics.settings import DECLARED, TopicSettings
 from sparkw2v.topics.words import link_terms
 
@@ -124,7 +124,7 @@ def write_model(model: Topics, parts: Generation) -> dict[str, Any]:
 
 def write_counts(counts: Counts, parts: Generation, prefix: str = "") -> dict[str, Any]:
     """Writes the counts as tables, and returns their entry in a manifest."""
-    (rows, topics, values), shared = CellDelta.of(counts.cells), counts.totals[-1]
+    (rows, topics, values), shared = list_cells(counts.cells), counts.totals[-1]
     cells = {"customers": (values >> 32).astype(np.int32), "tables": values.astype(np.int32)}
     return {
         "samples": counts.samples,

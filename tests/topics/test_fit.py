@@ -82,6 +82,17 @@ def test_word_chances_are_those_that_the_kernel_samples_from(shared):
     np.testing.assert_allclose(mixture, (0.5 * posterior + 1.5 * base) / 2, atol=0.002)
 
 
+@pytest.mark.parametrize("lists", [None, BY_PLANTED_TOPIC])
+@pytest.mark.parametrize("count", [3, 60, 1000])
+def test_best_words_are_the_likeliest(lists, count):
+    model = fit_topics(ROWS[:40], lists, k=30)
+    every = model.chances(np.arange(len(model.vocabulary))).T
+    rows, chances = model.best_words(count)
+    np.testing.assert_array_equal(chances, -np.sort(-every)[:, :count])
+    np.testing.assert_array_equal(chances, np.take_along_axis(every, rows, 1))
+    assert all(len(set(own)) == len(own) for own in rows)
+
+
 def test_best_documents_are_quoted_with_their_stop_words():
     rows = [[], *(["the", *row] for row in ROWS)]
     model = fit_past_local_optima(rows, WordLists(["the"]), maxIter=60, numPartitions=3)

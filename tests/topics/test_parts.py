@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from sparkw2v.errors import InputError
 from sparkw2v.native.topics import Prior, count_fresh
 from sparkw2v.topics.blocks import deal_terms
-from sparkw2v.topics.model import customers_of, merge_counts, tables_of, with_totals
+from sparkw2v.topics.model import is_legal, with_totals
 from sparkw2v.topics.priors import Seating, resample_prior
 from sparkw2v.topics.words import backoff_links, check_backoff, link_terms
 
@@ -14,15 +14,22 @@ def cells(*rows):
     return csr_array(np.array([[(n << 32) + t for n, t in row] for row in rows]))
 
 
-def test_the_merge_repairs_what_summed_changes_break():
+@pytest.mark.parametrize(
+    ("parent", "word", "shared", "legal"),
+    [
+        ((4, 3), (4, 2), (2, 1), True),
+        ((5, 3), (4, 2), (2, 1), False),
+        ((4, 0), (4, 2), (2, 1), False),
+        ((4, 3), (1, 2), (2, 1), False),
+        ((4, 3), (4, 2), (2, 0), False),
+        ((4, 3), (4, 2), (0, 1), False),
+        ((4, 3), (4, 2), (-1, -1), False),
+    ],
+)
+def test_counts_that_no_seating_gives_are_told_apart(parent, word, shared, legal):
     terms = link_terms(2, [np.array([0, 0], np.int32)], True)
-    before = cells([(2, 1), (3, 2)], [(0, 0), (4, 2)], [(1, 1), (4, 3)])
-    change = cells([(-2, 0), (0, -3)], [(0, 0), (-1, 2)], [(0, 0), (-1, 2)])
-    counts = with_totals(terms, before, np.array([[5, 2], [2, 1]]))
-    after = merge_counts(terms, counts, change, np.array([[0, -2], [-2, 0]]))
-    assert customers_of(after.cells).toarray().tolist() == [[0, 3], [0, 3], [0, 4]]
-    assert tables_of(after.cells).toarray().tolist() == [[0, 1], [0, 3], [0, 4]]
-    assert after.totals.tolist() == [[[0, 0], [6, 4]], [[0, 0], [4, 4]], [[5, 1], [0, 0]]]
+    counts = cells([(2, 1), (3, 2)], [(0, 0), word], [(1, 1), parent])
+    assert is_legal(terms, with_totals(terms, counts, np.array([(0, 0), shared]))) == legal
 
 
 def seated(prior, customers, dishes, random):
