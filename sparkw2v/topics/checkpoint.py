@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkw2v.base.naming import named
-from sparkw2v.native.sweeps import Labels
+from sparkw2v.native.sweep_topics import Labels
 from sparkw2v.native.topics import OPENER, UNSEATED, Counts, Terms
 from sparkw2v.network.group import PeerGroup
 from sparkw2v.storage.folder import Folder

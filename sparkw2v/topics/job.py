@@ -17,7 +17,7 @@ from sparkw2v.base.hashing import mix_bits, stream_seed
 from sparkw2v.base.naming import named
 from sparkw2v.corpus.segments import Segment
 from sparkw2v.errors import InputError, Sparkw2vError
-from sparkw2v.native.sweeps import Block, Labels, Partition
+from sparkw2v.native.sweep_topics import Block, Labels, Partition
 from sparkw2v.native.threads import stoppable_pool
 from sparkw2v.native.topics import OPENER, UNSEATED, Counts, Priors
 from sparkw2v.network.group import PeerGroup

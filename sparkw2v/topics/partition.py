@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from sparkw2v.base.hashing import mix_bits, stream_seed
 from sparkw2v.corpus.chunks import EncodedChunk
 from sparkw2v.corpus.segments import Segment, SegmentPart, ranks_within
-from sparkw2v.native.sweeps import Labels
+from sparkw2v.native.sweep_topics import Labels
 from sparkw2v.native.topics import OPENER, UNSEATED, Terms
 from sparkw2v.network.peers import SegmentSource
 from sparkw2v.topics.words import narrow_terms

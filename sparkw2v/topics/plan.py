@@ -16,7 +16,7 @@ from sparkw2v.base.naming import named
 from sparkw2v.corpus.chunks import EncodedChunk
 from sparkw2v.corpus.vocabulary import Vocabulary
 from sparkw2v.errors import InputError
-from sparkw2v.native.sweeps import MOST_ABREAST
+from sparkw2v.native.sweep_topics import MOST_ABREAST
 from sparkw2v.native.topics import Prior, Priors, Terms
 from sparkw2v.network.peers import PeerRunner, Value
 from sparkw2v.storage.folder import Folder

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from sparkw2v.base.hashing import stream_seed
-from sparkw2v.native.sweeps import Block, Partition, Turn
+from sparkw2v.native.sweep_topics import Block, Partition, Turn
 from sparkw2v.native.topics import Counts, Priors, Totals, count_fresh
 from sparkw2v.network.calls import Arrays, as_array, from_array
 from sparkw2v.network.group import PeerGroup

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sparkw2v.native import library, sharding, sweeps, tables, topics
+from sparkw2v.native import library, sharding, sweep_topics, tables, topics
 from tests.helpers import run
 
 NATIVE = Path(__file__).parents[2] / "sparkw2v" / "native"
@@ -29,11 +29,11 @@ CONSTANTS = {
     "W2V_EXACT_CUSTOMERS": topics.EXACT_CUSTOMERS,
     "W2V_SINGLES_STRIDE": topics._SINGLES_STRIDE,
     "W2V_SADDLE_STEPS": topics._SADDLE_STEPS,
-    "W2V_RECORD_UNIT": sweeps._UNIT,
-    "W2V_GROUP_BYTES": sweeps._GROUP_BYTES,
-    "W2V_GROUP_DISHES": sweeps._GROUP_DISHES,
-    "W2V_TOKENS_AHEAD": sweeps._TOKENS_AHEAD,
-    "W2V_MOST_ABREAST": sweeps.MOST_ABREAST,
+    "W2V_RECORD_UNIT": sweep_topics._UNIT,
+    "W2V_GROUP_BYTES": sweep_topics._GROUP_BYTES,
+    "W2V_GROUP_DISHES": sweep_topics._GROUP_DISHES,
+    "W2V_TOKENS_AHEAD": sweep_topics._TOKENS_AHEAD,
+    "W2V_MOST_ABREAST": sweep_topics.MOST_ABREAST,
 }
 
 pytestmark = pytest.mark.skipif(not (NATIVE / "src").is_dir(), reason="needs the C sources")

@@ -7,8 +7,8 @@ import pytest
 from scipy.stats import chi2
 
 from sparkw2v.base.hashing import stream_seed
-from sparkw2v.native import sweeps, topics
-from sparkw2v.native.sweeps import MOST_ABREAST, Block, Partition, Turn
+from sparkw2v.native import sweep_topics, topics
+from sparkw2v.native.sweep_topics import MOST_ABREAST, Block, Partition, Turn
 from sparkw2v.native.topics import OPENER, Counts, Documents, Prior, Priors
 from sparkw2v.topics.model import customers_of, is_legal, no_counts
 from sparkw2v.topics.words import link_terms
@@ -59,7 +59,7 @@ def visits(priors, terms, k, count):
 @pytest.fixture(params=["dense", "sparse"])
 def records(request, monkeypatch):
     """Back-off always has sparse records."""
-    monkeypatch.setattr(sweeps, "MOST_DENSE_TOPICS", 1000 * (request.param == "dense"))
+    monkeypatch.setattr(sweep_topics, "MOST_DENSE_TOPICS", 1000 * (request.param == "dense"))
 
 
 def grouping(labels, *_):
@@ -84,7 +84,7 @@ VIEWS = (grouping, lambda _, documents, __: documents, lambda _, __, words: word
 @pytest.mark.parametrize("case", CASES)
 def test_visits_match_the_enumerated_posterior(case, count, monkeypatch):
     if "sparse" in case:
-        monkeypatch.setattr(sweeps, "MOST_DENSE_TOPICS", 0)
+        monkeypatch.setattr(sweep_topics, "MOST_DENSE_TOPICS", 0)
     links, shared, shared_words = CASES[case]
     terms = link_terms(WORDS, links, shared_words)
     words = (Prior(0.6, 0.5), Prior(0.2, 0.3), Prior(0.4, 1.5))[: len(links) + 1]

@@ -60,7 +60,7 @@ CASES = {
         "--vector-size 65536",
     ),
     "shards that gather rows": (TRAIN, f"{SHARDED} --num-partitions 2 --num-threads 2"),
-    "topics": ("sparkw2v.native.sweeps.Partition.sample", "topics long.txt --k 30000"),
+    "topics": ("sparkw2v.native.sweep_topics.Partition.sample", "topics long.txt --k 30000"),
 }
 
 
