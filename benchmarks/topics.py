@@ -3,8 +3,8 @@
     python -m benchmarks.topics DATA WORK [--corpus NAME] [--every N] [--k K] [--only RUN...]
 
 Each run is stored in WORK and never repeated, and the tables are made from what is stored.
-`--only` makes some runs, and no tables. Our times are of whole fits, with the counting of words;
-the peers' leave out the reading of documents.
+`--only` makes some runs, and no tables. The peers' times are of their sweeps alone, as is that of
+`ours-sweeps-only`. Our others are of whole fits, from counting words to scoring coherence.
 """
 
 import argparse
@@ -51,17 +51,21 @@ def in_order(words: Any, chances: Chances) -> Chances:
     return chances[np.argsort(list(map(int, words)))].astype(np.float32)
 
 
-def timed_fit(fit: Callable[[], Topics]) -> Run:
+def timed_fit(fit: Callable[[], Topics], whole: bool = True) -> Run:
     started = time.perf_counter()
     model = fit()
     seconds, words = time.perf_counter() - started, model.vocabulary.words.to_pylist()
+    if not whole:
+        seconds = sum(sweep["seconds"] for sweep in model.training["sweeps"])
     return Run(seconds, in_order(words, model.chances(np.arange(len(words)))))
 
 
-def ours(split: Split, k: int, sweeps: int = SWEEPS, partitions: int = CORES) -> Run:
+def ours(
+    split: Split, k: int, sweeps: int = SWEEPS, partitions: int = CORES, whole: bool = True
+) -> Run:
     settings = TopicSettings(k=k, max_iter=sweeps, num_partitions=partitions)
     corpus = SpooledCorpus([[token_array(split)]], CORES)
-    return timed_fit(partial(LocalBackend(CORES).train_topics, settings, corpus))
+    return timed_fit(partial(LocalBackend(CORES).train_topics, settings, corpus), whole)
 
 
 def tomotopy_lda(split: Split, k: int, sweeps: int = SWEEPS) -> Run:
@@ -138,6 +142,7 @@ PEERS: dict[str, Callable[[Split, int], Run]] = {
 }
 OURS: dict[str, Callable[[Split, int], Run]] = {
     "ours": ours,
+    "ours-sweeps-only": partial(ours, whole=False),
     "ours-spark": ours_on_spark,
     "ours-1-partition": partial(ours, partitions=1),
     "ours-16-partitions": partial(ours, partitions=16),

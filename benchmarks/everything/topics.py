@@ -21,7 +21,7 @@ from sparkw2v import PitmanYorTopics, PitmanYorTopicsModel, TopicModel, train_to
 K, SWEEPS = 20, 20
 _CONCENTRATION = 2
 _CORPORA = {"news": ("20 Newsgroups", 1), "wiki": ("`wiki/`", 6)}  # and every nth document of them
-_RACES = {50: 8, 1000: 48}  # a race at so many topics takes every nth post
+_RACES = {50: 8, 1000: 24}  # a race at so many topics takes every nth post, at any scale
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -31,14 +31,14 @@ def rows(bench: Bench) -> Iterator[Row]:
     for corpus, (name, every) in _CORPORA.items():
         split = split_of(corpus, every)
         yield Row(
-            *("50 sweeps at k = 50", PYTHON, f"{len(split.train):,} documents of {name}"),
-            _timed(topics.ours, split, 50, 50),
+            *("50 sweeps alone at k = 50", PYTHON, f"{len(split.train):,} documents of {name}"),
+            _timed(partial(topics.ours, whole=False), split, 50, 50),
             *("tomotopy's LDA", _timed(topics.tomotopy_lda, split, 50, 50)),
             goal=3,
             quality=_perplexities(split),
         )
     for k, every in _RACES.items():
-        yield from _races(split_of("news", every), k)
+        yield from _races(Split.of(bench.data.folder, "news", every), k)
     yield from _distributed_rows(bench, split_of("news", 2))
     split = split_of("topics", 2)
     yield from _rows_of(bench, _text_of(bench, split), split)
