@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkw2v.word2vec.training.owners.group import FAN_OUT, piece_rows
+from sparkw2v.network.group import FAN_OUT
+from sparkw2v.word2vec.training.owners.group import piece_rows
 from sparkw2v.word2vec.training.owners.store import stage_rows
 from sparkw2v.word2vec.training.placement import Column, Workload
 from sparkw2v.word2vec.training.replicated.plan import ReplicatedPlan, RowUse

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,6 +106,12 @@ class SegmentPart(NamedTuple):
     step: int
     position: int
     payload: bytes
+
+
+class Partitioner(Protocol):
+    """Deals a corpus to its partitions."""
+
+    def parts(self, chunk: EncodedChunk) -> Iterator[SegmentPart]: ...
 
 
 def join_parts(payloads: Iterable[bytes]) -> Iterator[Segment]:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,7 @@ from sparkw2v.storage.manifests import MODEL_MANIFEST as MANIFEST
 from sparkw2v.storage.manifests import new_generation, read_manifest, read_one_generation
 from sparkw2v.storage.parts import Generation, Parts, check_parts, read_parts, reading
 from sparkw2v.storage.schemas import parse, parse_settings
-from sparkw2v.topics.model import CellDelta, Topics, is_legal, with_totals
+from sparkw2v.topics.model import Topics, is_legal, list_cells, with_totals
 from sparkw2v.topics.settings import DECLARED, TopicSettings
 from sparkw2v.topics.words import link_terms
 
@@ -40,6 +40,7 @@ class _Sweep(TypedDict):
     smallestTopic: float
     largestTopic: float
     logLikelihood: float | None
+    validationPerplexity: NotRequired[float]
 
 
 class _Resolved(TypedDict):
@@ -64,6 +65,7 @@ class _Finished(TypedDict):
 
     seconds: float
     examples: list[list[_Example]]
+    coherence: NotRequired[list[float] | None]
 
 
 def holds_topics(folder: Folder) -> bool:
@@ -98,8 +100,10 @@ def _load(folder: Folder) -> tuple[Topics, dict[str, Any] | None]:
     manifest = read_manifest(folder, MANIFEST, _FORMAT, _VERSION)
     with reading(folder, MANIFEST):
         model = read_model(folder, manifest)
-        if len(parse(model.training, _Finished, "training")["examples"]) != model.k:
-            raise ValueError(f"it needs examples for each of its {model.k} topics")
+        finished: dict[str, Any] = dict(parse(model.training, _Finished, "training"))
+        for name in ("examples", "coherence"):
+            if (each := finished.get(name)) is not None and len(each) != model.k:
+                raise ValueError(f"it needs {name} for each of its {model.k} topics")
         phrases = read_phrases(folder, manifest.get("phrases"))
         return replace(model, phrases=phrases), manifest["estimator"]
 
@@ -120,7 +124,7 @@ def write_model(model: Topics, parts: Generation) -> dict[str, Any]:
 
 def write_counts(counts: Counts, parts: Generation, prefix: str = "") -> dict[str, Any]:
     """Writes the counts as tables, and returns their entry in a manifest."""
-    (rows, topics, values), shared = CellDelta.of(counts.cells), counts.totals[-1]
+    (rows, topics, values), shared = list_cells(counts.cells), counts.totals[-1]
     cells = {"customers": (values >> 32).astype(np.int32), "tables": values.astype(np.int32)}
     return {
         "samples": counts.samples,
@@ -143,10 +147,15 @@ def read_model(folder: Folder, manifest: dict[str, Any]) -> Topics:
         Vocabulary(require_distinct(words["word"].combine_chunks()), words["count"].to_numpy()),
         terms,
         read_counts(folder, manifest["counts"], terms, settings.k),
-        _priors(manifest["priors"], len(levels)),
+        read_priors(manifest["priors"], len(levels)),
         settings.to_params(),
-        dict(parse(manifest["training"], _Training, "training")),
+        read_training(manifest),
     )
+
+
+def read_training(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Reads and checks the record of a fit."""
+    return dict(parse(manifest["training"], _Training, "training"))
 
 
 def read_counts(folder: Folder, stored: dict[str, Any], terms: Terms, topics: int) -> Counts:
@@ -187,7 +196,9 @@ def _terms(levels: list[int], parents: Any, shared: bool) -> Terms:
     return link_terms(levels[0], links, shared)
 
 
-def _priors(stored: Any, levels: int) -> Priors:
+def read_priors(stored: Any, levels: int) -> Priors:
+    """Reads and checks the priors of a manifest."""
+
     def prior(pair: Any) -> Prior:
         discount, strength = parse(pair, list[float], "a prior")
         if not (

@@ -17,7 +17,7 @@ from sparkw2v.corpus.encoded_folder import (
     from_records,
     renumber,
 )
-from sparkw2v.corpus.segments import CORPUS_FOLDER, CorpusPartitioner, Segment, join_parts
+from sparkw2v.corpus.segments import CORPUS_FOLDER, Partitioner, Segment, join_parts
 from sparkw2v.corpus.vocabulary import Vocabulary, WordCounts
 from sparkw2v.errors import InputError
 from sparkw2v.spark.corpus.rows import EncodedTask, SparkCorpus
@@ -33,7 +33,7 @@ _COLUMNS = [column.split()[0] for column in PARTS_SCHEMA.split(",")]
 def segment_parts(
     corpus: SparkCorpus,
     vocabulary: Vocabulary,
-    partitioner: CorpusPartitioner,
+    partitioner: Partitioner,
     cipher: Cipher | None = None,
 ) -> DataFrame:
     """Cuts the encoded corpus into parts of segments, each tagged with its partition and step.
@@ -71,7 +71,7 @@ def samples_of(parts: DataFrame, cipher: Cipher | None = None) -> dict[int, Segm
 
 
 def _parts_task(
-    partitioner: CorpusPartitioner, cipher: Cipher | None, chunks: Iterator[EncodedChunk]
+    partitioner: Partitioner, cipher: Cipher | None, chunks: Iterator[EncodedChunk]
 ) -> Batches:
     encrypt = cipher.encrypt if cipher else bytes
     kinds = pa.int32(), pa.int64(), pa.int64(), pa.binary()

@@ -4,36 +4,27 @@ Each owner calls every other. Passing calls through relays nearly doubles the by
 below about 200 kB a call. Streams that stay open save about 5%, which is not worth their state.
 """
 
-import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparkw2v.base.naming import named
 from sparkw2v.errors import PeerError
 from sparkw2v.native.matrices import Floats, RowIds, zeros
 from sparkw2v.native.merging import LEVEL, Rows, gather, scatter
-from sparkw2v.native.threads import raise_if_stopped, results_of
-from sparkw2v.network.calls import Arrays, as_array, from_array, reply_within
-from sparkw2v.network.mailbox import Mailbox, Messages, Verb, request_of
+from sparkw2v.network.calls import Arrays
+from sparkw2v.network.group import PeerGroup
+from sparkw2v.network.mailbox import Mailbox, Verb
+from sparkw2v.network.peers import WorkerContext
 from sparkw2v.storage.folder import Folder
 from sparkw2v.storage.parts import BlockMatrix, Generation, Parts, as_parquet, block_table
 from sparkw2v.word2vec.training.initial_state import WarmStartWeights
-from sparkw2v.word2vec.training.peers import WorkerContext
 from sparkw2v.word2vec.training.replicated.plan import ReplicatedPlan
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 PIECE_BYTES = 4 << 20
-FAN_OUT = 16
-"""Decisions go up and down a tree this wide, so that no owner is called by hundreds."""
-_WAKE_SECONDS, _ASK_SECONDS = 0.2, 5.0
 
 
 class Piece(NamedTuple):
@@ -126,28 +117,14 @@ class OwnedRows:
             raise PeerError(f"a call's rows do not rise, or are not among {len(self.weights):,}")
 
 
-class Group:
-    """One owner's view of them all, with their collective calls. Owner 0 is the root.
-
-    Every owner makes the same collective calls in the same order, and that order numbers the steps.
-    """
+class Group(PeerGroup):
+    """One owner's view of them all, and of their rows."""
 
     def __init__(self, plan: ReplicatedPlan, context: WorkerContext, pool: Executor) -> None:
-        self.number, self.size, self.mailbox = context.number, len(context.calls), context.mailbox
-        self.ownership = Ownership(plan.layout.rows, self.size)
+        super().__init__(context, pool, "owner", plan.settings.shard_timeout)
+        self._plan, self.ownership = plan, Ownership(plan.layout.rows, self.size)
         places = self.ownership.places_below(plan.layout.rows, self.number)
         self.own = OwnedRows(self.mailbox, places, plan.settings.vector_size)
-        self._plan, self._calls, self._pool, self._step = plan, context.calls, pool, 0
-        self._children = range(self.size)[1 + FAN_OUT * self.number :][:FAN_OUT]
-        self._parent = (self.number - 1) // FAN_OUT
-
-    def start(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
-        """Hands an item to the threads that make calls. They take items in the order given."""
-        return self._pool.submit(function, item)
-
-    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Maps the items in the threads that make calls."""
-        return results_of([self.start(function, item) for item in items])
 
     def pieces(self, rows: RowIds) -> list[Piece]:
         """Deals distinct rows of the model to their owners, in pieces that suit a call."""
@@ -178,93 +155,6 @@ class Group:
 
         self.each(fill, self.pieces(rows))
         return values
-
-    def new_step(self) -> int:
-        """Numbers a step, in which any owner may `send` any other some messages."""
-        self._step += 1
-        return self._step
-
-    def send(self, step: int, to: int, verb: Verb, name: tuple[int, int], arrays: Arrays) -> None:
-        """Leaves a message in an owner's mailbox."""
-        self._call(to, (verb, step, *name), arrays)
-
-    def receive_all(self, step: int) -> Messages:
-        """Waits until all the owners have sent a step's messages, and returns this one's."""
-        self.wait_for_all()
-        return self.mailbox.take(step)
-
-    def all_reduce(self, arrays: Arrays, rule: Callable[[list[Arrays]], Arrays]) -> Arrays:
-        """Waits for every owner's arrays, of which each gives as many. The root applies the
-        rule to them, in no set order, and all get its result."""
-        up, down = self.new_step(), self.new_step()
-        below = self._wait_for(up, set(self._children)).values()
-        gathered = [*arrays, *(array for message in below for array in message)]
-        if self.number:
-            self.send(up, self._parent, Verb.MESSAGE, (self.number, 0), gathered)
-            (result,) = self._wait_for(down, {self._parent}).values()
-        else:
-            width = len(arrays)
-            result = rule([gathered[at * width :][:width] for at in range(self.size)])
-        self.each(
-            lambda to: self.send(down, to, Verb.MESSAGE, (self.number, 0), result), self._children
-        )
-        return result
-
-    def all_reduce_json(self, value: Any, rule: Callable[[list[Any]], Any]) -> Any:
-        """Does `all_reduce` for plain data."""
-
-        def apply_rule(values: list[Arrays]) -> Arrays:
-            return [as_array(rule([from_array(array) for (array,) in values]))]
-
-        return from_array(self.all_reduce([as_array(value)], apply_rule)[0])
-
-    def broadcast_from_root(self, value: Any) -> Any:
-        """Waits for every owner, and returns the plain data that the root gave."""
-        return self.all_reduce_json(None, lambda _: value)
-
-    def wait_for_all(self) -> None:
-        self.broadcast_from_root(None)
-
-    def _call(
-        self, owner: int, header: tuple[Verb, int, int, int], arrays: Arrays, reply_bytes: int = 0
-    ) -> Arrays:
-        request, seconds = request_of(*header, arrays=arrays), self._plan.settings.shard_timeout
-        if (reply := reply_within(seconds, self._calls[owner], request, reply_bytes)) is None:
-            raise self._timeout_error(owner)
-        if header[0] != Verb.HEARTBEAT:
-            self.mailbox.heartbeat += 1
-        return reply
-
-    def _wait_for(self, step: int, senders: set[int]) -> Messages:
-        """Waits for as long as the senders, or those that they wait for, show signs of work."""
-        heartbeats: dict[int, int] = {}
-        deadline, asked = self._deadline(), time.monotonic()
-        while missing := self.mailbox.wait_for_senders(step, senders, _WAKE_SECONDS):
-            raise_if_stopped()
-            if time.monotonic() - asked > min(self._plan.settings.shard_timeout / 8, _ASK_SECONDS):
-                now = {owner: self._heartbeat_of(owner) for owner in missing}
-                if any(
-                    heartbeats.get(owner, heartbeat) != heartbeat
-                    for owner, heartbeat in now.items()
-                ):
-                    deadline = self._deadline()
-                    self.mailbox.heartbeat += 1
-                heartbeats, asked = now, time.monotonic()
-            if time.monotonic() > deadline:
-                raise self._timeout_error(min(missing))
-        return self.mailbox.take(step)
-
-    def _heartbeat_of(self, owner: int) -> int:
-        return int(self._call(owner, (Verb.HEARTBEAT, 0, 0, 0), [])[0][0])
-
-    def _deadline(self) -> float:
-        return time.monotonic() + self._plan.settings.shard_timeout
-
-    def _timeout_error(self, owner: int) -> PeerError:
-        return PeerError(
-            f"owner {self.number} waited {self._plan.settings.shard_timeout:g} s for owner "
-            f"{owner}; check that the executors reach each other, or raise {named('shardTimeout')}"
-        )
 
 
 class OwnedMatrix(BlockMatrix):
