@@ -240,7 +240,7 @@ class Vectors(KeyedVectors):
             Each older item's weight against the next, from 0 for the last item alone to 1 for a
             customer's whole history. By default the fit's own.
         boost : mapping of item to float, optional
-            What to add to some items' scores. Adding 1 about triples an item's odds.
+            What to add to some items' scores, whose scale the results show. Start with about 1.
 
         Returns
         -------

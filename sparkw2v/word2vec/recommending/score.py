@@ -23,7 +23,7 @@ _PENALTY_SLOPE = 4  # it must outweigh that an item's vector is always near its 
 
 @dataclass(frozen=True)
 class Blend:
-    """What each part of the score is multiplied by. The sum is roughly in log odds."""
+    """What each part of the score is multiplied by."""
 
     vectors: float
     after: float = 1.2
