@@ -37,7 +37,8 @@ HEADLINES = {
     ("Phrases", "gensim"): ("phrases", "`train_phrases`"),
     ("Document vectors", "gensim"): ("documents", "`train_documents`"),
     ("Subwords", "fastText"): ("subwords", "`train` with subwords"),
-    ("Topics", "tomotopy"): ("topics", "`train_topics`"),
+    ("Sweeps of topics", "tomotopy"): ("topics", "50 sweeps alone"),
+    ("A brief fit of topics", "tomotopy"): ("topics", "`train_topics`"),
 }
 """For a title and a peer: the area and the start of the work. The largest input is shown."""
 
