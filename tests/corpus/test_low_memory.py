@@ -13,7 +13,8 @@ from tests.helpers import run
 EVENTS = "--user-col user --item-col item --time-col time --master none"
 # No thread of Arrow's can start once the default stack is larger than the address space.
 NO_ARROW_THREADS = """
-import ctypes, signal, sys, threading
+import ctypes, os, signal, sys, threading
+os.environ["NUMEXPR_NUM_THREADS"] = "1"  # pandas loads it if it is there, and it would exit
 from sparkw2v.cli.main import main
 threading.stack_size(8 << 20)
 libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(128)

@@ -90,7 +90,8 @@ def test_no_screen_drops_a_row_that_is_among_the_best(isa, kind, monkeypatch):
         among = None if allowed.all() else Filter(np.flatnonzero(allowed).astype(np.int32))
         table = random.choice([0, -np.inf, 2, -2], (asked, rows), p=[0.97, *[0.01] * 3]).astype("f")
         owners, places = np.nonzero(table)
-        changes = Changes.of(asked, owners, places.astype(np.int32), table[owners, places])
+        bounds = np.searchsorted(owners, np.arange(asked + 1))
+        changes = Changes(bounds, places.astype(np.int32), table[owners, places])
         with np.errstate(all="ignore"):
             added = np.where(allowed, 0 if biases is None else biases, -np.inf).astype("f")
             kept = max(min(count, allowed.sum()), 1)
