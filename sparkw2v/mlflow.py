@@ -106,7 +106,9 @@ def _vectors_and_averaging(model: Any) -> tuple[Vectors, bool, bool]:
 
 
 def _copy_package(target: Path) -> None:
-    _copy_tree(resources.files("sparkw2v"), target)
+    # In an editable install, `resources` would mix in the folder that has only the kernel.
+    home = Path(__file__).parent
+    _copy_tree(home if home.is_dir() else resources.files("sparkw2v"), target)
     if not (kernel := target / "native" / LIBRARY_NAME).exists():  # as in a clone
         shutil.copyfile(library()._name, kernel)
 

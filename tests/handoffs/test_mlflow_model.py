@@ -212,6 +212,12 @@ def test_it_answers_in_a_new_environment_with_no_java_and_no_pyspark(folder, vec
     shutil.rmtree(programs.parent)
 
 
+def test_the_model_carries_every_module_and_the_kernel(folder):
+    own, carried = Path(sparkw2v.__file__).parent, folder / "code" / "sparkw2v"
+    assert all((carried / module.relative_to(own)).is_file() for module in own.rglob("*.py"))
+    assert (carried / "native" / "libsparkw2v.so").is_file()
+
+
 @pytest.mark.parametrize("params", [{}, {"repeats": False}, {"repeats": True, "decay": 0.1}])
 @pytest.mark.parametrize("history", [["w1", "w2", "w13"], ["unknown"], []])
 def test_recommends_options_are_passed_on(served, vectors, history, params):
